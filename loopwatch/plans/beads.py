@@ -47,7 +47,9 @@ def _issues(file: PlanFile) -> list[dict[str, Any]]:
 
 def _parent_id(issue: Fields) -> str:
     links = issue.get("dependencies")
-    for link in links if isinstance(links, list) else ():
+    if not isinstance(links, list):
+        links = []
+    for link in links:
         if isinstance(link, dict) and link_type(Fields(link)) == "parentchild":
             return str(Fields(link).get("dependsonid", "id"))
     return str(issue.get("id")).rpartition(".")[0]  # k-a1.2 is a child of k-a1, with no link to say so.

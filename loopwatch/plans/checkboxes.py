@@ -187,15 +187,20 @@ def _task(box: re.Match[str], line: int) -> Task:
         task.notes.append(text)
     if own_done:
         task.done = own_done[1]
-    if mark in ("-", "–", "—"):
-        task.passed_over = "marked [-]"
-    elif _STRUCK_OUT.match(title):
-        task.passed_over = "struck out"
-    elif re.match(r"= |means ", title):
-        task.passed_over = "a legend"
-    elif mark.isalnum() and not task.ticked:
-        task.passed_over = f"marked [{mark}], which is no checkbox"
+    task.passed_over = _why_it_does_not_count(mark, title)
     return task
+
+
+def _why_it_does_not_count(mark: str, title: str) -> str | None:
+    if mark in ("-", "–", "—"):
+        return "marked [-]"
+    if _STRUCK_OUT.match(title):
+        return "struck out"
+    if re.match(r"= |means ", title):
+        return "a legend"
+    if mark.isalnum() and mark not in _TICKS:
+        return f"marked [{mark}], which is no checkbox"
+    return None
 
 
 def _as_meant(text: str) -> str:
@@ -226,10 +231,7 @@ def _why_no_checkbox(block: "Token | None") -> str:
 
 def _stray_boxes(name: str, lines: list[str], tokens: list["Token"], tasks: list[Task]) -> list[Task]:
     """Returns the lines that look like tasks, and that GitHub shows with no checkbox."""
-    blocks: dict[int, Token] = {}
-    for token in tokens:
-        if token.type in ("fence", "code_block", "html_block") and token.map:
-            blocks.update(dict.fromkeys(range(*token.map), token))
+    blocks = _raw_blocks_by_line(tokens)
     taken = {task.line for task in tasks}
     strays = []
     for index, line in enumerate(lines):
@@ -251,6 +253,15 @@ def _stray_boxes(name: str, lines: list[str], tokens: list["Token"], tasks: list
     return strays
 
 
+def _raw_blocks_by_line(tokens: list["Token"]) -> dict[int, "Token"]:
+    """Returns the block of code or HTML that each line is in, by the line's index."""
+    blocks = {}
+    for token in tokens:
+        if token.type in ("fence", "code_block", "html_block") and token.map:
+            blocks.update(dict.fromkeys(range(*token.map), token))
+    return blocks
+
+
 def _is_comment(block: "Token") -> bool:
     return block.type == "html_block" and block.content.lstrip()[:4] == "<!--"
 
@@ -269,19 +280,19 @@ def _refuse_unless_empty(name: str, tokens: list["Token"], strays: list[Task]) -
         if stray.passed_over != "in a comment":
             raise NoTasksFound(f"{name} has no task: the box on line {stray.line} is {stray.passed_over}.")
     for index, token in enumerate(tokens):
-        if not token.content.strip() or not token.map or _is_comment(token):
-            continue
-        block = tokens[index - 1]
-        if token.type == "inline" and block.type == "heading_open":
-            is_numbered_step = block.tag != "h1" and re.search(r"\d\W+\w", token.content)
-            if not is_numbered_step:
-                continue
-        elif _PLACEHOLDER.match(one_line(token.content).strip("_")):
-            continue
-        raise NoTasksFound(
-            f"{name} has no checkbox, so loopwatch cannot tell what is open. "
-            f'Line {token.map[0] + 1} is "{one_line(token.content, 60)}".'
-        )
+        if token.map and _could_be_a_task(token, block=tokens[index - 1]):
+            raise NoTasksFound(
+                f"{name} has no checkbox, so loopwatch cannot tell what is open. "
+                f'Line {token.map[0] + 1} is "{one_line(token.content, 60)}".'
+            )
+
+
+def _could_be_a_task(token: "Token", block: "Token") -> bool:
+    if not token.content.strip() or _is_comment(token):
+        return False
+    if token.type == "inline" and block.type == "heading_open":
+        return block.tag != "h1" and bool(re.search(r"\d\W+\w", token.content))  # A numbered step.
+    return not _PLACEHOLDER.match(one_line(token.content).strip("_"))
 
 
 def boxes_in(name: str, document: Document) -> list[Task]:

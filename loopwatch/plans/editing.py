@@ -16,8 +16,8 @@ from loopwatch.plans.reading import read_plan
 
 _MOST_LINES_TRIED = 300
 
-# It gives the ids of a text's ticked items and of all its items, or None if the text is no plan.
-ReadTicks = Callable[[bytes], tuple[frozenset[str], frozenset[str]] | None]
+TickedAndAll = tuple[frozenset[str], frozenset[str]]  # The ids of a plan's ticked items, and of all.
+ReadTicks = Callable[[bytes], TickedAndAll | None]  # It gives None if the text is no plan.
 
 
 def without_ticks(before: bytes, after: bytes, unwanted: Collection[str], read: ReadTicks) -> bytes:
@@ -25,16 +25,26 @@ def without_ticks(before: bytes, after: bytes, unwanted: Collection[str], read: 
     lines = after.splitlines(keepends=True)
     standing = read(after)
     for tried, (index, old_line) in enumerate(_earlier_forms(before.splitlines(keepends=True), list(lines))):
-        if standing is None or standing[0].isdisjoint(unwanted) or tried >= _MOST_LINES_TRIED:
+        if standing is None or tried >= _MOST_LINES_TRIED:
+            break
+        ticked, _ = standing
+        if ticked.isdisjoint(unwanted):
             break
         trial = [*lines[:index], _with_ending_of(lines[index], old_line), *lines[index + 1 :]]
         result = read(b"".join(trial))
-        if result is None or result[1] != standing[1] or not result[0] < standing[0]:
-            continue
-        if (standing[0] - result[0]).issubset(unwanted):
+        if result and _only_unticks(standing, result, unwanted):
             lines = trial
             standing = result
     return b"".join(lines)
+
+
+def _only_unticks(before: TickedAndAll, after: TickedAndAll, unwanted: Collection[str]) -> bool:
+    """Tells whether an edit took some of the unwanted ticks away, and changed nothing else."""
+    ticked_before, items_before = before
+    ticked_after, items_after = after
+    if items_after != items_before or not ticked_after < ticked_before:
+        return False
+    return (ticked_before - ticked_after).issubset(unwanted)
 
 
 def _earlier_forms(old: list[bytes], new: list[bytes]) -> Iterator[tuple[int, bytes]]:

@@ -33,7 +33,7 @@ def read_plan(text: str, name: str) -> Plan:
     file = PlanFile(name, text)
     chosen = stories.FORMAT  # Only JSON can fail while it is being recognised.
     try:
-        chosen = next(each for each in FORMATS if each.recognises(file))
+        chosen = next(candidate for candidate in FORMATS if candidate.recognises(file))
         tasks = chosen.read(file)
         if len(tasks) > PLAN_ITEMS:
             raise NotUnderstood(f"{name} has over {PLAN_ITEMS:,} items, which is the limit. Split it.")
@@ -119,31 +119,42 @@ def _lines(tasks: list[Task]) -> tuple[PlanLine, ...]:
     counted = {task.id for task in tasks if not task.passed_over}
     lines = []
     for task in tasks:
-        above = [each for each in _ancestors(task) if not each.passed_over]
-        # A parent waits for its children, and nothing waits for a task that was given up.
-        never_awaited = {each.id for each in above}
-        needed = [name for name in task.depends_on if name in counted or name not in known]
-        needed += [name for name in task.may_depend_on if name in counted and name != task.id]
-        notes = task.notes
-        if others := [name for name in task.may_depend_on if name not in known]:
-            notes = [*notes, f"It depends on: {listed(others, 20)}"]
-        priorities = [each.priority for each in (task, *above) if each.priority is not None]
+        above = [parent for parent in _ancestors(task) if not parent.passed_over]
         item = Item(
             id=ids[task],
             title=task.title,
             ticked=task.ticked,
-            detail=_cut("\n".join(notes)),
-            priority=priorities[0] if priorities else None,
-            depends_on=tuple(name for name in dict.fromkeys(needed) if name not in never_awaited),
+            detail=_detail(task, known),
+            priority=_nearest_priority([task, *above]),
+            depends_on=_dependencies(task, above, known, counted),
             done=_storable(task.done) if task.done else None,
             heading=_storable(task.heading),
             line=task.line,
             parent=ids[above[0]] if above else None,
-            optional=any(each.optional for each in (task, *above)),
+            optional=task.optional or any(parent.optional for parent in above),
             how_to_tick=task.how_to_tick,
         )
         lines.append(PlanLine(item, task.passed_over))
     return tuple(lines)
+
+
+def _detail(task: Task, known: set[str]) -> str:
+    notes = list(task.notes)
+    if not_tasks := [name for name in task.may_depend_on if name not in known]:
+        notes.append(f"It depends on: {listed(not_tasks, 20)}")
+    return _cut("\n".join(notes))
+
+
+def _nearest_priority(lineage: list[Task]) -> float | None:
+    return next((task.priority for task in lineage if task.priority is not None), None)
+
+
+def _dependencies(task: Task, above: list[Task], known: set[str], counted: set[str]) -> tuple[str, ...]:
+    """Nothing waits for a task that was given up. An unknown id is kept, so that the plan is refused."""
+    needed = [name for name in task.depends_on if name in counted or name not in known]
+    needed += [name for name in task.may_depend_on if name in counted and name != task.id]
+    parents = {parent.id for parent in above}  # They wait for this one.
+    return tuple(name for name in dict.fromkeys(needed) if name not in parents)
 
 
 def _cut(notes: str, longest: int = _LONGEST_NOTES) -> str:

@@ -97,6 +97,26 @@ class _TaskList:
     def has_state(self) -> bool:
         return any(record.has_state for record in self.records)
 
+    @property
+    def has_records(self) -> bool:
+        return any(isinstance(entry, dict) for entry in self.entries)
+
+    @property
+    def has_a_usual_key(self) -> bool:
+        return _plain(self.key) in _LIST_KEYS
+
+
+def _likeliest_key(lists: list[_TaskList]) -> str | None:
+    """Returns the plain key of the list that is the plan. A list of records goes before one of text."""
+    filled = [found for found in lists if found.has_a_usual_key and found.entries]
+    likeliest = [found for found in filled if found.has_records] or filled
+    return min((_plain(found.key) for found in likeliest), key=_LIST_KEYS.index, default=None)
+
+
+def _is_an_empty_plan(lists: list[_TaskList]) -> bool:
+    """It has a place for tasks, and nothing anywhere that could be one."""
+    return any(found.has_a_usual_key for found in lists) and not any(found.has_records for found in lists)
+
 
 def _lists_in(mapping: dict[str, Any], depth: int = 0) -> Iterator[_TaskList]:
     for key, value in mapping.items():
@@ -170,25 +190,24 @@ class RecordReader:
         if not isinstance(document, dict):
             raise NotUnderstood(f"{self._name} holds a single value, and no list of tasks.")
         lists = list(_lists_in({"": document}))
-        usual = [found for found in lists if _plain(found.key) in _LIST_KEYS]
-        filled = [found for found in usual if found.entries]
-        likeliest = [found for found in filled if any(found.records)] or filled
-        best = min((_plain(found.key) for found in likeliest), key=_LIST_KEYS.index, default=None)
+        self._read_those_with_tasks(lists)
+        if document and not self.tasks and not _is_an_empty_plan(lists):
+            keys = listed([f'"{one_line(str(key), 30)}"' for key in document], 5)
+            raise NotUnderstood(f"{self._name} has no list of tasks that loopwatch knows. It has {keys}.")
+        return self.tasks
+
+    def _read_those_with_tasks(self, lists: list[_TaskList]) -> None:
+        best = _likeliest_key(lists)
         for found in lists:
             key = _plain(found.key)
             if key == best or _holds_flags(found.entries):
                 self._read_list(found.entries, top_key=key)
             elif not found.has_state:
                 continue
-            elif key in _LIST_KEYS or best is None:
+            elif found.has_a_usual_key or best is None:
                 self._read_list(found.entries)
             else:
                 self._pass_over(found)
-        could_be_tasks = not usual or any(any(found.records) for found in lists)
-        if document and not self.tasks and could_be_tasks:
-            keys = listed([f'"{one_line(str(key), 30)}"' for key in document], 5)
-            raise NotUnderstood(f"{self._name} has no list of tasks that loopwatch knows. It has {keys}.")
-        return self.tasks
 
     def _pass_over(self, found: _TaskList) -> None:
         for record in found.records:
@@ -207,15 +226,10 @@ class RecordReader:
         if depth > _DEEPEST:
             raise NotUnderstood(f"{self._name} has tasks inside tasks more than {_DEEPEST} deep.")
         for place, entry in enumerate(entries, 1):
-            if isinstance(entry, str) and self._from_line:
-                entry = self._from_line(entry)
-            if not isinstance(entry, dict):
-                raise NotUnderstood(
-                    f"{self._name}: task {place} is {one_line(repr(entry), 40)}, with no field to tick."
-                )
-            record = Fields(entry)
-            inner = [nested for nested in _inner_lists(record) if self._from_line or any(nested.records)]
-            if inner and not record.has_state and top_key != "userstories":
+            record = self._as_record(entry, place)
+            inner = [nested for nested in _inner_lists(record) if self._from_line or nested.has_records]
+            is_only_a_heading = inner and not record.has_state and top_key != "userstories"
+            if is_only_a_heading:
                 below = " > ".join(filter(None, (heading, _title(record))))
                 for nested in inner:
                     self._read_list(nested.entries, below, parent, depth=depth + 1)
@@ -225,6 +239,15 @@ class RecordReader:
             self.tasks.append(task)
             for nested in inner:
                 self._read_list(nested.entries, heading, task, depth=depth + 1)
+
+    def _as_record(self, entry: object, place: int) -> Fields:
+        if isinstance(entry, str) and self._from_line:
+            entry = self._from_line(entry)
+        if not isinstance(entry, dict):
+            raise NotUnderstood(
+                f"{self._name}: task {place} is {one_line(repr(entry), 40)}, with no field to tick."
+            )
+        return Fields(entry)
 
     def _task(self, record: Fields, place: int, parent: Task | None, inner_keys: set[str]) -> Task:
         title = _title(record)
@@ -256,11 +279,10 @@ def _inner_lists(record: Fields) -> list[_TaskList]:
     """Returns the tasks that a record holds. Beside a state of its own, a list with none is only notes."""
     inner = []
     for found in _lists_in(record.record, _DEEPEST):
-        is_usual = _plain(found.key) in _LIST_KEYS
         if record.has_state:
-            counts = is_usual and found.has_state
+            counts = found.has_a_usual_key and found.has_state
         else:
-            counts = (is_usual and bool(found.entries)) or _holds_flags(found.entries)
+            counts = (found.has_a_usual_key and bool(found.entries)) or _holds_flags(found.entries)
         if counts:
             inner.append(found)
     return inner

@@ -51,10 +51,8 @@ def _sections(document: checkboxes.Document) -> list[_Section]:
             while around and around[-1].level >= level:
                 around.pop().end = start
             title = one_line(document.tokens[index + 1].content, 2000)
-            last = len(document.lines)
-            section = _Section(
-                title=title, level=level, start=start, above=tuple(outer.title for outer in around), end=last
-            )
+            above = tuple(outer.title for outer in around)
+            section = _Section(title=title, level=level, start=start, above=above, end=len(document.lines))
             sections.append(section)
             around.append(section)
         elif token.type == "inline" and token.level <= 3 and sections and sections[-1].status is None:
@@ -77,13 +75,24 @@ def _is_one_task(section: _Section, steps: list[Task], has_fellows: bool) -> boo
         return False
     if _TASK.match(section.title):
         return section.level > 1 or has_fellows
-    if steps and section.above and _OVER_TASKS.fullmatch(section.above[-1]) and section.title[:1].isdigit():
-        return True
-    if section.status is None or not (is_status(section.status) or _NUMBERED.match(section.title)):
-        return False
     if steps:
-        return bool(_STEP.match(section.title))
-    return has_fellows or (section.level > 1 and bool(_NUMBERED.match(section.title)))
+        is_a_step = _has_a_tasks_status(section) and bool(_STEP.match(section.title))
+        return is_a_step or _is_numbered_under_tasks(section)
+    is_numbered = section.level > 1 and bool(_NUMBERED.match(section.title))
+    return _has_a_tasks_status(section) and (has_fellows or is_numbered)
+
+
+def _has_a_tasks_status(section: _Section) -> bool:
+    """A status in words that are not known counts only under a numbered heading."""
+    if section.status is None:
+        return False
+    return is_status(section.status) or bool(_NUMBERED.match(section.title))
+
+
+def _is_numbered_under_tasks(section: _Section) -> bool:
+    if not section.above or not section.title[:1].isdigit():
+        return False
+    return bool(_OVER_TASKS.fullmatch(section.above[-1]))
 
 
 def _split_heading(heading: str) -> tuple[str, str | None]:
@@ -106,9 +115,8 @@ def _task(section: _Section, steps: list[Task], lines: list[str]) -> Task:
         apply_status(task, section.status)
     elif steps:
         task.how_to_tick = "tick every box of its section, as in [x]"
-        task.ticked = all(step.ticked or step.optional for step in steps) and any(
-            step.ticked for step in steps
-        )
+        none_is_owed = all(step.ticked or step.optional for step in steps)
+        task.ticked = none_is_owed and any(step.ticked for step in steps)
     else:
         task.how_to_tick = 'end its heading with "(done)"'
         task.ticked = any(map(is_finished, section.above))
@@ -121,6 +129,21 @@ def _read(file: PlanFile) -> list[Task]:
     """Gives nothing if no section is a task."""
     document = checkboxes.parse(file.text)
     boxes = checkboxes.boxes_in(file.name, document)
+    tasks, taken = _sections_that_are_tasks(document, boxes)
+    if not tasks:
+        return []
+    for box in boxes:
+        if box.parent in taken:
+            box.parent = None  # That one is now only a step of its section.
+        if box not in taken:
+            tasks.append(box)
+    return sorted(tasks, key=lambda task: task.line)
+
+
+def _sections_that_are_tasks(
+    document: checkboxes.Document, boxes: list[Task]
+) -> tuple[list[Task], set[Task]]:
+    """Returns those, and the boxes inside them."""
     box_lines = [box.line - 1 for box in boxes]
     sections = _sections(document)
     likely = Counter(section.level for section in sections if section.status or _TASK.match(section.title))
@@ -136,14 +159,7 @@ def _read(file: PlanFile) -> list[Task]:
             tasks.append(_task(section, steps, document.lines))
             taken.update(inside)
             covered = section.end
-    if not covered:
-        return []
-    for box in boxes:
-        if box.parent in taken:
-            box.parent = None  # That one is now only a step of its section.
-        if box not in taken:
-            tasks.append(box)
-    return sorted(tasks, key=lambda task: task.line)
+    return tasks, taken
 
 
 def _holds_tasks(section: _Section, sections: list[_Section], index: int) -> bool:

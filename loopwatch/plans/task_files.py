@@ -42,10 +42,15 @@ def _record(path: str, text: str) -> dict[str, object]:
     record["title"] = fields.get("title", "name") or (one_line(heading[1]) if heading else stem)
     record["description"] = f"It is written in {path}.\n\n{text.strip()}"
     if not fields.has_state:
-        boxes = [box for box in checkboxes.boxes_in(path, checkboxes.parse(text)) if not box.passed_over]
-        all_ticked = bool(boxes) and all(box.ticked for box in boxes)
-        record["status"] = status_in(text) or ("done" if all_ticked else "open")
+        record["status"] = _status_of_the_text(path, text)
     return record
+
+
+def _status_of_the_text(path: str, text: str) -> str:
+    boxes = [box for box in checkboxes.boxes_in(path, checkboxes.parse(text)) if not box.passed_over]
+    if status := status_in(text):
+        return status
+    return "done" if boxes and all(box.ticked for box in boxes) else "open"
 
 
 def _read(file: PlanFile) -> list[Task]:
