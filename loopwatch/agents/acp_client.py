@@ -170,8 +170,9 @@ def _log(what: str, **params: object) -> None:
 def _choose_model(connection: AcpConnection, session: RpcMessage, model: str) -> None:
     for setting in _entries(session.get("configOptions")):
         if "model" in (setting.get("category"), setting.get("id")):
-            groups = _entries(setting.get("options"))
-            choices = [choice for group in groups for choice in _entries(group.get("options")) or [group]]
+            choices = []
+            for option in _entries(setting.get("options")):
+                choices += _entries(option.get("options")) or [option]  # It may be a group of them.
             value = next((choice.get("value") for choice in choices if choice.get("name") == model), model)
             if value != setting.get("currentValue"):
                 ids = {"sessionId": connection.session, "configId": setting.get("id")}

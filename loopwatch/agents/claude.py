@@ -68,10 +68,9 @@ def _arguments(agent: Agent, context: LapContext) -> list[str]:
 
 def _allowed_tools(context: LapContext) -> list[str]:
     """No rule allows every MCP server, so the project's are named. The person's own may reach their mail."""
-    folders = (context.tree, *context.tree.parents)
-    servers = [
-        name for folder in folders for name in child(read_settings(folder / ".mcp.json"), "mcpServers")
-    ]
+    servers: list[str] = []
+    for folder in (context.tree, *context.tree.parents):
+        servers += child(read_settings(folder / ".mcp.json"), "mcpServers")
     config = Path(context.env.get("CLAUDE_CONFIG_DIR") or home(context.env)) / ".claude.json"
     servers += child(read_settings(config), "projects", str(context.tree), "mcpServers")
     rules = {f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name[:100])}" for name in servers[:_MOST_SERVERS]}
@@ -156,6 +155,17 @@ def _sum_of_models(models: StreamEvent) -> Tokens:
     return Tokens(*(sum(whole(child(models, name), key) for name in models) for key in keys))
 
 
+def _windows(reported: StreamEvent) -> dict[str, tuple[float, float | None]]:
+    """Returns how full each of a subscription's windows is, and when it resets."""
+    windows = {}
+    for name in reported:
+        window = child(reported, name)
+        share = number(window, "utilization")
+        if share is not None:
+            windows[name[:200]] = (share, number(window, "resetsAt"))
+    return windows
+
+
 class _Messages(StreamReader):
     """The stream and the transcript hold the same messages."""
 
@@ -179,7 +189,8 @@ class _Messages(StreamReader):
             kind = block.get("type")
             if kind == "text":
                 self.say(text(block, "text"), nested=nested, more=bool(key) and key == self._said_in)
-                self._said_in = self._said_in if nested else key
+                if not nested:
+                    self._said_in = key
             elif kind == "thinking":
                 self.page.thought(text(block, "thinking"), nested=nested)
             elif kind == "tool_use":
@@ -210,7 +221,8 @@ class _Messages(StreamReader):
         if new != old:
             hour_cache = whole(child(usage, "cache_creation"), "ephemeral_1h_input_tokens") > 0
             ledger.record(key, self.meter.model(model), new, hour_cache=hour_cache)
-            self.meter.settled = self.meter.settled and ledger is not self.meter.stream
+            if ledger is self.meter.stream:
+                self.meter.settled = False
 
     def misprices(self, models: StreamEvent) -> bool:
         """Claude Code gives a model that it does not know the price of its default, a local one too."""
@@ -232,12 +244,9 @@ class _Messages(StreamReader):
         self.reset_at = number(limits, "resetsAt") if is_spent else None
         reported = child(limits, "unifiedWindows")
         if kind != "overage":
-            reported = {kind: {"utilization": 1} | limits if is_spent else limits} | reported
-        windows = {}
-        for name in reported:
-            if (share := number(child(reported, name), "utilization")) is not None:
-                windows[name[:200]] = (share, number(child(reported, name), "resetsAt"))
-        self.meter.note_windows(windows)
+            own_window = {"utilization": 1} | limits if is_spent else limits
+            reported = {kind: own_window} | reported
+        self.meter.note_windows(_windows(reported))
 
     def _api_error(self, event: StreamEvent, message: str, nested: bool) -> None:
         if nested:
@@ -289,18 +298,9 @@ class ClaudeStream(_Messages):
 
     def _system(self, subtype: str, event: StreamEvent) -> bool:
         if subtype == "init":
-            self.begin(text(event, "session_id"))
-            if text(event, "apiKeySource") not in ("", "none"):
-                self.meter.note_billing(flat_rate=False)
-            if model := text(event, "model"):
-                self.meter.prices.expect(self.meter.model(model))
-                self.page.note(f"Claude Code {text(event, 'claude_code_version')} · {model}")
+            self._init(event)
         elif subtype == "api_retry":
-            status = whole(event, "error_status")
-            delay = (number(event, "retry_delay_ms") or 0) / 1000
-            reason = f"{status} {text(event, 'error')}" if status else "Connection failed"
-            attempt = f"{whole(event, 'attempt')} of {whole(event, 'max_retries')}"
-            self.retrying(f"API Error: {reason} (retry {attempt})", status=status, delay=delay)
+            self._api_retry(event)
         elif subtype == "permission_denied":
             self.deny(text(event, "tool_name"))
         elif subtype == "compact_boundary":
@@ -309,13 +309,29 @@ class ClaudeStream(_Messages):
             self._task_started(event)
         elif subtype == "task_notification":
             ended = {text(event, "task_id")[:200]}
-            self._subagents, self._commands = self._subagents - ended, self._commands - ended
+            self._subagents -= ended
+            self._commands -= ended
         elif subtype == "background_tasks_changed":
             self._commands &= {text(task, "task_id")[:200] for task in children(event, "tasks")}
         else:
             return subtype.startswith(_ROUTINE)
         self.awaits_command = bool(self._commands)
         return True
+
+    def _init(self, event: StreamEvent) -> None:
+        self.begin(text(event, "session_id"))
+        if text(event, "apiKeySource") not in ("", "none"):
+            self.meter.note_billing(flat_rate=False)
+        if model := text(event, "model"):
+            self.meter.prices.expect(self.meter.model(model))
+            self.page.note(f"Claude Code {text(event, 'claude_code_version')} · {model}")
+
+    def _api_retry(self, event: StreamEvent) -> None:
+        status = whole(event, "error_status")
+        delay = (number(event, "retry_delay_ms") or 0) / 1000
+        reason = f"{status} {text(event, 'error')}" if status else "Connection failed"
+        attempt = f"{whole(event, 'attempt')} of {whole(event, 'max_retries')}"
+        self.retrying(f"API Error: {reason} (retry {attempt})", status=status, delay=delay)
 
     def _task_started(self, event: StreamEvent) -> None:
         if len(self._subagents) + len(self._commands) >= _MOST_TASKS:
@@ -331,9 +347,7 @@ class ClaudeStream(_Messages):
         for denial in children(event, "permission_denials"):
             self.deny(text(denial, "tool_name"))
         message = text(event, "result")
-        from_cli = bool(child(event, "usage")) and not self.meter.totals.tokens.total
-        limit = not self.replied and self.is_limit_message(message, from_cli=from_cli)
-        if limit or event.get("is_error") is True or text(event, "subtype").startswith("error"):
+        if self._is_a_failure(event):
             message = message or _reasons(event) or text(event, "subtype")
             self.capped = text(event, "subtype").startswith("error_max_")
             code = f"{text(event, 'api_error')} {text(event, 'terminal_reason')}".strip()
@@ -348,6 +362,12 @@ class ClaudeStream(_Messages):
         self.ended = not self._subagents
         if self._commands and not self.error:
             self.page.note("A command of its own is still running in the background.")
+
+    def _is_a_failure(self, result: StreamEvent) -> bool:
+        if result.get("is_error") is True or text(result, "subtype").startswith("error"):
+            return True
+        from_cli = bool(child(result, "usage")) and not self.meter.totals.tokens.total
+        return not self.replied and self.is_limit_message(text(result, "result"), from_cli=from_cli)
 
     def _totals(self, event: StreamEvent) -> None:
         key = text(event, "session_id")[:200]
@@ -364,12 +384,16 @@ class ClaudeStream(_Messages):
         has_no_totals = not tokens.total and not self.meter.totals.groups
         if has_no_totals and (cost or self.message):
             tokens = self.meter.stream.tokens
-        if tokens.total or cost is not None:
-            names = [self.meter.model(name) for name in models] or [self.meter.model("")]
-            if tokens.total and (not cost or self.misprices(models)):
-                cost = None
-            self.meter.totals.record(key, names[0], tokens, cost)
-            self.meter.settled = True
+        self._record_totals(key, models, tokens, cost)
+
+    def _record_totals(self, key: str, models: StreamEvent, tokens: Tokens, cost: float | None) -> None:
+        if not tokens.total and cost is None:
+            return
+        names = [self.meter.model(name) for name in models] or [self.meter.model("")]
+        if tokens.total and (not cost or self.misprices(models)):
+            cost = None  # We price the tokens ourselves.
+        self.meter.totals.record(key, names[0], tokens, cost)
+        self.meter.settled = True
 
 
 class ClaudeTranscript(_Messages, TranscriptReader):
@@ -402,27 +426,35 @@ class ClaudeTranscript(_Messages, TranscriptReader):
         kind = event.get("type")
         nested = self.nested or event.get("isSidechain") is True
         if kind == "assistant":
-            self.assistant(event, self.meter.transcript, nested)
-            message = child(event, "message")
-            calls = [block for block in children(message, "content") if block.get("type") == "tool_use"]
-            named = ((text(call, "id")[:200], text(call, "name")[:200]) for call in calls)
-            self._tool_names = (*self._tool_names, *named)[-32:]
-            if not nested and (self.error or message.get("stop_reason") == "end_turn"):
-                self.end()
+            self._reply(event, nested)
         elif kind == "user":
-            if child(event, "permissionDecision").get("decision") == "reject":
-                for block in children(child(event, "message"), "content"):
-                    self.deny(dict(self._tool_names).get(text(block, "tool_use_id"), ""))
+            self._note_denials(event)
             self.user(event, nested)
         elif kind == "cost-state" and not (self.meter.resumed or self.meter.settled):
-            # It is written even on SIGTERM, when the stream gets no result.
-            tokens = _sum_of_models(child(event, "modelUsage"))
-            cost = number(event, "totalCostUSD")
-            if self.misprices(child(event, "modelUsage")):
-                cost = None
-            if tokens.total:
-                self.meter.closing.record(self.session, self.meter.model(""), tokens, cost or None)
+            self._closing_cost(event)
         return True
+
+    def _reply(self, event: StreamEvent, nested: bool) -> None:
+        self.assistant(event, self.meter.transcript, nested)
+        message = child(event, "message")
+        calls = [block for block in children(message, "content") if block.get("type") == "tool_use"]
+        named = ((text(call, "id")[:200], text(call, "name")[:200]) for call in calls)
+        self._tool_names = (*self._tool_names, *named)[-32:]
+        if not nested and (self.error or message.get("stop_reason") == "end_turn"):
+            self.end()
+
+    def _note_denials(self, event: StreamEvent) -> None:
+        if child(event, "permissionDecision").get("decision") == "reject":
+            for block in children(child(event, "message"), "content"):
+                self.deny(dict(self._tool_names).get(text(block, "tool_use_id"), ""))
+
+    def _closing_cost(self, event: StreamEvent) -> None:
+        """It is written even on SIGTERM, when the stream gets no result."""
+        models = child(event, "modelUsage")
+        tokens = _sum_of_models(models)
+        cost = None if self.misprices(models) else number(event, "totalCostUSD")
+        if tokens.total:
+            self.meter.closing.record(self.session, self.meter.model(""), tokens, cost or None)
 
 
 def _wrote(line: str, event: StreamEvent) -> bool:

@@ -146,7 +146,6 @@ class _Items(StreamReader):
 
     def item(self, item: StreamEvent, *, done: bool, nested: bool = False) -> bool:
         kind = text(item, "type").replace("_", "").lower()
-        key = text(item, "id")
         if kind == "error":
             self.page.warn(text(item, "message"))
         elif kind in ("agentmessage", "reasoning"):
@@ -156,18 +155,25 @@ class _Items(StreamReader):
             elif done:
                 self.say(text(item, "text") or prose(item, "content"), nested=nested)
         elif calls := self._calls(kind, item):
-            if not self.is_running(key):
-                self.progress(self.now)
-                for name, arguments in calls:
-                    self.start_tool(key, name, arguments, nested=nested)
-            if done:
-                if item.get("status") == "declined":
-                    self.deny(calls[0][0])
-                output = text(item, "aggregated_output") or text(child(item, "error"), "message")
-                self.end_tool(key, output, failed=item.get("status") == "failed", nested=nested)
+            self._use_of_tools(item, calls, done=done, nested=nested)
         else:
             return kind in ("todolist", "usermessage")
         return True
+
+    def _use_of_tools(
+        self, item: StreamEvent, calls: list[tuple[str, StreamEvent]], *, done: bool, nested: bool
+    ) -> None:
+        key = text(item, "id")
+        if not self.is_running(key):
+            self.progress(self.now)
+            for name, arguments in calls:
+                self.start_tool(key, name, arguments, nested=nested)
+        if not done:
+            return
+        if item.get("status") == "declined":
+            self.deny(calls[0][0])
+        output = text(item, "aggregated_output") or text(child(item, "error"), "message")
+        self.end_tool(key, output, failed=item.get("status") == "failed", nested=nested)
 
     def _calls(self, kind: str, item: StreamEvent) -> list[tuple[str, StreamEvent]]:
         if kind == "commandexecution":

@@ -146,20 +146,27 @@ class Follower:
             cut = waiting.should_cut(now, self.output_at)
         if cut == "blocked":
             self._cut_for = source.block or source.retry
-        if cut == "finished" and self._guessed:
-            return None  # A script may well go on in silence after its agent has finished.
-        if cut == "finished" and source.awaits_command and not claims(source.message, self._agent.promise):
-            return None  # After a claim, what is left running is a server.
+        if cut == "finished" and self._may_go_on_after_its_result(source):
+            return None
         return cut
+
+    def _may_go_on_after_its_result(self, source: StreamReader) -> bool:
+        if self._guessed:
+            return True  # A script may well go on in silence after its agent has finished.
+        # After a claim, what is left running is a server.
+        return source.awaits_command and not self._claims(source.message)
+
+    def _claims(self, message: str) -> bool:
+        return claims(message, self._agent.promise)
 
     def _retrying_on_disk(self, reader: StreamReader) -> TranscriptReader | None:
         """Returns the transcript that shows the CLI waiting out an error, where its stream does not."""
-        waiting = (
-            transcript
-            for transcript in self._transcripts.values()
-            if transcript.alone_tells_of_retries and transcript.retry
-        )
-        return next(waiting, None) if not reader.ended else None
+        if reader.ended:
+            return None
+        for transcript in self._transcripts.values():
+            if transcript.alone_tells_of_retries and transcript.retry:
+                return transcript
+        return None
 
     def finish(
         self,
@@ -176,32 +183,45 @@ class Follower:
         reader = self._reader
         if reader is None:
             return self._plain_agent_result(now, ending)
-        cut_just_now = cut and exit_code is not None
-        is_whole = self._catch_up(
-            reader, now, _CATCH_UP_AFTER_A_CUT_SECONDS if cut_just_now else _CATCH_UP_SECONDS
+        self._read_to_the_end(reader, now, ending)
+        if self._has_streamed:
+            result = self._agent_result(reader, now, ending)
+        else:
+            result = self._plain_agent_result(now, ending)
+        if self.usage.tokens is None and self._surely_spent_nothing(reader, result):
+            self.usage = replace(self.usage, tokens=Tokens(), cost=self.usage.cost or 0.0)
+        sessions = reader.sessions or list(self._transcripts)
+        return replace(
+            result,
+            usage=self.usage,
+            agent=self._kind.name if self._kind else None,
+            session=sessions[-1] if sessions else None,
         )
+
+    @property
+    def _has_streamed(self) -> bool:
+        return bool(self._events or self._transcripts)
+
+    def _surely_spent_nothing(self, reader: StreamReader, result: AgentResult) -> bool:
+        nothing_ran = bool(result.block or result.crash) and not reader.replied
+        would_have_told = not self._agent.acp and (self._has_streamed or self._agent.command is None)
+        return nothing_ran and would_have_told
+
+    def _read_to_the_end(self, reader: StreamReader, now: float, ending: LapEnding) -> None:
+        """Reads the rest of the output, closes the readable log, and settles the usage."""
+        was_cut_just_now = ending.cut and ending.exit_code is not None
+        seconds = _CATCH_UP_AFTER_A_CUT_SECONDS if was_cut_just_now else _CATCH_UP_SECONDS
+        is_whole = self._catch_up(reader, now, seconds)
         self._step(reader, now, last=True)
         while self.behind:
             self._step(reader, now, last=True)
         reader.flush()
-        is_question = "<question>" in reader.message
-        reader.conclude(ending, speaks_to_us=is_question or claims(reader.message, self._agent.promise))
+        reader.conclude(ending, speaks_to_us="<question>" in reader.message or self._claims(reader.message))
         reader.page.flush()
         self.usage = self._usage(wait=True)
         self.tool = None
         if not (is_whole or self._meter.settled):
             self.usage = replace(self.usage, partial=True)
-        streamed = bool(self._events or self._transcripts)
-        agent_result = self._agent_result(now, ending) if streamed else self._plain_agent_result(now, ending)
-        nothing_ran = (agent_result.block or agent_result.crash) and not reader.replied
-        would_have_told = not self._agent.acp and (streamed or self._agent.command is None)
-        if nothing_ran and self.usage.tokens is None and would_have_told:
-            self.usage = replace(self.usage, tokens=Tokens(), cost=self.usage.cost or 0.0)
-        sessions = reader.sessions or list(self._transcripts)
-        session = sessions[-1] if sessions else None
-        return replace(
-            agent_result, usage=self.usage, agent=self._kind.name if self._kind else None, session=session
-        )
 
     def _catch_up(self, reader: StreamReader, now: float, seconds: float) -> bool:
         """Reads what is left, and tells whether that was all of it. Of a flood, it goes on to the end."""
@@ -227,14 +247,18 @@ class Follower:
                 self._take(reader, line)
         if last or abs(now - self._searched_at) >= _SEARCH_SECONDS:
             self._search(reader, now)
-        for transcript in self._transcripts.values():
-            transcript.catch_up(now, last=last)
-            self._heard(transcript.written_at if transcript is reader else None)
-            if reader.retry and transcript.replied_at > reader.retry_at:
-                reader.retry = None  # A subagent got through, which the stream does not show.
+        self._read_transcripts(reader, now, last=last)
         is_a_transcript_behind = any(transcript.behind for transcript in self._transcripts.values())
         self.behind = self._raw.behind or self._stderr.behind or is_a_transcript_behind
         reader.page.flush()
+
+    def _read_transcripts(self, reader: StreamReader, now: float, *, last: bool) -> None:
+        for transcript in self._transcripts.values():
+            transcript.catch_up(now, last=last)
+            if transcript is reader:
+                self._heard(transcript.written_at)
+            if reader.retry and transcript.replied_at > reader.retry_at:
+                reader.retry = None  # A subagent got through, which the stream does not show.
 
     def _new_lines(self, source: LineReader, reader: StreamReader, now: float, last: bool) -> list[bytes]:
         lines = source.read(last=last)
@@ -260,13 +284,17 @@ class Follower:
             reader.page.say(line.decode(errors="replace"))
             self._said_after_the_stream.append(line[:4000].decode(errors="replace"))
 
+    def _sessions_to_look_for(self, reader: StreamReader) -> list[str]:
+        if not reader.sessions and reader.names_its_session_late and self._context.session:
+            return [self._context.session]
+        return reader.sessions
+
     def _search(self, reader: StreamReader, now: float) -> None:
+        """Finds the transcripts that the agent has begun to write, and its subagents'."""
         self._kind = self._kind or KINDS.get(reader.known_as or "")
         if self._kind is None or self._kind.transcript is None:
             return
-        sessions = reader.sessions
-        if not sessions and reader.names_its_session_late and self._context.session:
-            sessions = [self._context.session]
+        sessions = self._sessions_to_look_for(reader)
         for session in sessions:
             if session in self._transcripts:
                 continue
@@ -302,35 +330,46 @@ class Follower:
             return None  # The script went on to do the work some other way.
         return block
 
-    def _agent_result(self, now: float, ending: LapEnding) -> AgentResult:
-        reader = self._reader
-        assert reader is not None
+    def _agent_result(self, reader: StreamReader, now: float, ending: LapEnding) -> AgentResult:
         block = self._block_in_the_stream(reader, ending)
-        message = both_ends(safe(reader.message).strip())
-        claimed = claims(reader.message, self._agent.promise)
-        error = None
-        if not (block or ending.cut or reader.capped) and (ending.exit_code or reader.error):
-            # Beside an error event, stderr has only warnings and stack traces.
-            error = crash_report(reader.error or tail(self._context.folder.stderr), ending.exit_code)
         context_full = reader.context_full
-        if block is None and not (reader.ended or ending.cut or context_full):
+        died_unexplained = block is None and not (reader.ended or ending.cut or context_full)
+        if died_unexplained:
             beside = self._result_beside_the_stream(now, ending)
             block = beside.block
             context_full = beside.context_full
-        if self._guessed and self._said_after_the_stream:
-            claimed = claimed or claims("\n".join(self._said_after_the_stream), self._agent.promise)
-        if block or context_full or (claimed and not reader.error):
-            error = None
-        denied = (name for source in (reader, *self._transcripts.values()) for name in source.denied)
+        claimed = self._has_claimed(reader)
+        error = None if block or context_full else self._error(reader, ending, claimed=claimed)
         return AgentResult(
-            last_message=message,
+            last_message=both_ends(safe(reader.message).strip()),
             claimed=claimed and block is None,
             block=block,
-            denied_tools=tuple(dict.fromkeys(denied)),
+            denied_tools=self._denied_tools(reader),
             crash=None if reader.replied else error,
-            error=error and gist(reader.error or error),
+            error=gist(reader.error or error) if error else None,
             context_full=context_full,
         )
+
+    def _has_claimed(self, reader: StreamReader) -> bool:
+        if self._claims(reader.message):
+            return True
+        # A script around the agent may print the promise itself.
+        return self._guessed and self._claims("\n".join(self._said_after_the_stream))
+
+    def _error(self, reader: StreamReader, ending: LapEnding, *, claimed: bool) -> str | None:
+        if ending.cut or reader.capped:
+            return None
+        if reader.error:  # Beside an error event, stderr has only warnings and stack traces.
+            return crash_report(reader.error, ending.exit_code)
+        if ending.exit_code and not claimed:
+            return crash_report(tail(self._context.folder.stderr), ending.exit_code)
+        return None
+
+    def _denied_tools(self, reader: StreamReader) -> tuple[str, ...]:
+        names = list(reader.denied)
+        for transcript in self._transcripts.values():
+            names += transcript.denied
+        return tuple(dict.fromkeys(names))
 
     def _result_beside_the_stream(self, now: float, ending: LapEnding) -> AgentResult:
         """A CLI that dies may say why in plain text. Its events hold prose, and are left out."""

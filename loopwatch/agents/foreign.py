@@ -58,7 +58,8 @@ def list_transcripts(agent: str, tree: Path, env: Mapping[str, str], since: floa
     """
     reader = KINDS[agent].transcript if agent in KINDS else None
     found = reader.list_all(tree, env, since) if reader else ()
-    return sorted((one for one in found if one.started_at >= since), key=lambda one: one.started_at)
+    recent = [transcript for transcript in found if transcript.started_at >= since]
+    return sorted(recent, key=lambda transcript: transcript.started_at)
 
 
 def guess_agent(head: str) -> str | None:

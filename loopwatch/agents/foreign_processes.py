@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 import psutil
@@ -124,14 +125,24 @@ def invocation(command: Sequence[str]) -> list[str]:
 
     Empty for a shell with no script.
     """
-    if not (is_shell(command) or (command and Path(command[0]).name.lower().startswith(_INTERPRETERS))):
-        return list(command)
-    words = list(command[1:])
-    while words and words[0].startswith(("-", "+")):
+    if is_shell(command):
+        return _after_a_shells_options(list(command[1:]))
+    if command and Path(command[0]).name.lower().startswith(_INTERPRETERS):
+        return list(dropwhile(_is_option, command[1:]))
+    return list(command)
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith(("-", "+"))
+
+
+def _after_a_shells_options(words: list[str]) -> list[str]:
+    while words and _is_option(words[0]):
         option = words.pop(0)
-        if is_shell(command) and not option.startswith("--") and "c" in option:
+        if not option.startswith("--") and "c" in option:
             return ["-c", *words]
-        if is_shell(command) and (option in ("--rcfile", "--init-file") or option[1:].endswith("o")):
+        takes_a_value = option in ("--rcfile", "--init-file") or option[1:].endswith("o")
+        if takes_a_value:
             del words[:1]
     return words
 

@@ -57,9 +57,8 @@ class AgentKind:
     may_do: str  # Completes "It may …".
     arguments: Callable[[Agent, LapContext], list[str]]
     is_headless: Callable[[Sequence[str]], bool]
-    wrote: Callable[
-        [str, StreamEvent], bool
-    ]  # Whether a line of a log, with its JSON if any, is this agent's.
+    # Whether a line of a log, with its JSON if any, is this agent's.
+    wrote: Callable[[str, StreamEvent], bool]
     # None in /tmp: a strict sandbox has its own, and the real one holds the sockets of other sessions.
     own_paths: Callable[[Env], list[Path]]
     variables: AgentVariables

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from loopwatch.base.text import one_line, safe
+from loopwatch.base.units import hour_of_day
 from loopwatch.core.model.usage import Block, Cause
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -80,25 +81,28 @@ def _by_the_calendar(found: re.Match[str], zone: tzinfo | None) -> float:
 def _by_the_clock(found: re.Match[str], now: float, zone: tzinfo | None) -> float | None:
     if name := found["zone"] or found["utc"]:
         zone = _named_zone(name)
-    hour = int(found["hour"])
-    if found["half"]:
-        if not 1 <= hour <= 12:
-            return None
-        hour = hour % 12 + (12 if found["half"].lower() == "p" else 0)
+    hour = hour_of_day(int(found["hour"]), found["half"])
+    if hour is None:
+        return None
     today = datetime.fromtimestamp(now, zone).replace(
         hour=hour, minute=int(found["minute"] or 0), second=0, microsecond=0
     )
     if found["month"]:
-        month = _MONTHS.index(found["month"].lower()) + 1
-        day = int(found["day"])
-        if found["year"]:
-            return today.replace(int(found["year"]), month, day).timestamp()
-        # The year that puts the month nearest: January, read in December, is next year's.
-        year = today.year + round((today.month - month) / 12)
-        return today.replace(year, month, day).timestamp()
+        return _on_the_date(today, found)
+    return _next_time(today, found["weekday"], now)
+
+
+def _on_the_date(today: datetime, found: re.Match[str]) -> float:
+    month = _MONTHS.index(found["month"].lower()) + 1
+    # January, read in December, is next year's.
+    nearest_year = today.year + round((today.month - month) / 12)
+    return today.replace(int(found["year"] or nearest_year), month, int(found["day"])).timestamp()
+
+
+def _next_time(today: datetime, weekday: str | None, now: float) -> float:
     days = [today + timedelta(days=ahead) for ahead in range(-1, 8)]
-    if found["weekday"]:
-        days = [day for day in days if day.weekday() == _WEEKDAYS.index(found["weekday"].lower())]
+    if weekday:
+        days = [day for day in days if day.weekday() == _WEEKDAYS.index(weekday.lower())]
     return next(day.timestamp() for day in days if day.timestamp() > now - _JUST_PAST_SECONDS)
 
 

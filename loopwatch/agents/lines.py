@@ -69,7 +69,8 @@ class LineReader:
             return 0
         if skipped:
             self._offset += skipped
-            self._partial, self._skipping = b"", True
+            self._partial = b""
+            self._skipping = True
         return skipped
 
 

@@ -8,6 +8,8 @@ Tokens are taken to be billed, unless the login or the lap itself shows that a f
 
 from typing import Literal
 
+from msgspec import Struct
+
 from loopwatch.agents.prices import Prices
 from loopwatch.base.text import one_line
 from loopwatch.core.model.usage import Tokens, Usage, UsageWindow
@@ -20,8 +22,21 @@ _LARGEST_PROMPT = 2_000_000
 _MOST_WINDOWS = 8
 
 Login = Literal["flat_rate", "billed", "unknown"]
-# The model, the size of prompt, whether its cache lasts an hour, and whether the agent priced it.
-_PriceGroup = tuple[str, int, bool, bool]
+
+
+class _PriceGroup(Struct, frozen=True):
+    """Holds what requests must share to be priced together."""
+
+    model: str
+    prompt_size: int
+    hour_cache: bool
+    priced_by_agent: bool
+
+
+class _Recorded(Struct, frozen=True):
+    group: _PriceGroup
+    tokens: Tokens
+    cost: float
 
 
 class UsageLedger:
@@ -30,37 +45,43 @@ class UsageLedger:
         self.own_cost = 0.0
         self.groups: dict[_PriceGroup, Tokens] = {}
         self._by_request = by_request
-        self._recent: dict[str, tuple[_PriceGroup, Tokens, float]] = {}
+        self._recent: dict[str, _Recorded] = {}
 
     def get(self, key: str) -> Tokens | None:
-        return self._recent[key][1] if key in self._recent else None
+        return self._recent[key].tokens if key in self._recent else None
 
     @property
     def before_latest(self) -> int:
         """Counts the tokens of every request but the last."""
         latest = next(reversed(self._recent.values()), None)
-        return self.tokens.total - (latest[1].total if latest else 0)
+        return self.tokens.total - (latest.tokens.total if latest else 0)
 
     def record(
         self, key: str, model: str, tokens: Tokens, cost: float | None = None, *, hour_cache: bool = False
     ) -> None:
         """A key that was recorded before is replaced."""
         if key in self._recent:
-            group, old, old_cost = self._recent.pop(key)
+            earlier = self._recent.pop(key)
+            old = earlier.tokens
             undone = Tokens(-old.input, -old.cache_read, -old.cache_write, -old.output)
-            self._add(group, undone, -old_cost)
-            hour_cache = hour_cache or group[2]  # Only a request's first report says so.
+            self._add(earlier.group, undone, -earlier.cost)
+            hour_cache = hour_cache or earlier.group.hour_cache  # Only a request's first report says so.
         prompt = min(tokens.total - tokens.output, _LARGEST_PROMPT) if self._by_request else 0
-        group = (model, prompt + -prompt % _SIZE_STEP, hour_cache, cost is not None)
+        rounded_up = prompt + -prompt % _SIZE_STEP
+        group = _PriceGroup(model, rounded_up, hour_cache, priced_by_agent=cost is not None)
         self._add(group, tokens, cost or 0.0)
         if key:
-            self._recent[key] = (group, tokens, cost or 0.0)
+            self._recent[key] = _Recorded(group, tokens, cost or 0.0)
             if len(self._recent) > _REMEMBERED_REQUESTS:
                 del self._recent[next(iter(self._recent))]
 
     @property
     def unpriced(self) -> dict[_PriceGroup, Tokens]:
-        return {group: tokens for group, tokens in self.groups.items() if tokens.total and not group[3]}
+        return {
+            group: tokens
+            for group, tokens in self.groups.items()
+            if tokens.total and not group.priced_by_agent
+        }
 
     def _add(self, group: _PriceGroup, tokens: Tokens, cost: float) -> None:
         self.groups[group] = self.groups[group] + tokens if group in self.groups else tokens
@@ -173,11 +194,11 @@ class Meter:
 
     def _cost(self, ledger: UsageLedger, wait: bool) -> float | None:
         # This is asked first, so that a price which arrives in between is never missed by both.
-        if not wait and any(self.prices.is_on_its_way(group[0]) for group in ledger.unpriced):
+        if not wait and any(self.prices.is_on_its_way(group.model) for group in ledger.unpriced):
             self.awaits_price = True
         costs = [
-            self.prices.cost(model, tokens, size, hour_cache=hour_cache, wait=wait)
-            for (model, size, hour_cache, _), tokens in ledger.unpriced.items()
+            self.prices.cost(group.model, tokens, group.prompt_size, hour_cache=group.hour_cache, wait=wait)
+            for group, tokens in ledger.unpriced.items()
         ]
         known = [cost for cost in costs if cost is not None]
         if costs and not known and not ledger.own_cost:

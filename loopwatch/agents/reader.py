@@ -255,12 +255,11 @@ class TranscriptReader(StreamReader):
         return path in self._files
 
     def enter(self, *, nested: bool) -> None:
-        self.nested, self.page = nested, self.extra_page if nested else self._main_page
+        self.nested = nested
+        self.page = self.extra_page if nested else self._main_page
 
     def is_new(self, key: str) -> bool:
-        """Returns True only the first time that it sees a key, for agents that write a row again when it
-        changes.
-        """
+        """Tells whether a key is seen for the first time. Some agents write a row again when it changes."""
         if key[:200] in self._seen:
             return False
         self._seen[key[:200]] = None

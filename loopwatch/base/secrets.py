@@ -108,7 +108,8 @@ def copy_for_leaving(data: Any, change: Callable[[Any], Any]) -> Any:
 
 def parts_of(data: object) -> Iterator[object]:
     """Yields a value and all that it holds, at any depth. Parts may refer to one another."""
-    pending, seen = [data], set()
+    pending = [data]
+    seen = set()
     while pending:
         part = pending.pop()
         kind: Any = type(part)
@@ -139,9 +140,7 @@ def _private_names(kind: Any) -> frozenset[str]:
 
 
 def secret_values(variables: Mapping[str, str]) -> set[str]:
-    """Returns the values of the variables whose names say that they are secret, and the
-    passwords in any URL.
-    """
+    """Returns the values of the variables whose names say that they are secret, and any URL's password."""
     found = {value.strip() for name, value in variables.items() if _is_secret_name(name)}
     for value in variables.values():
         found.update(match["value"] for match in _URL_PASSWORD.finditer(value))
@@ -176,17 +175,21 @@ def _named_values(text: str) -> list[tuple[int, int]]:
         return []
     spans: list[tuple[int, int]] = []
     for match in _NAMED.finditer(text):
-        name, sign, value = match["name"], match["sign"], match["value"].strip("\"'")
-        inside_the_last = bool(spans) and match.start() < spans[-1][1]
-        if inside_the_last or not _is_secret_name(name) or _HARMLESS_VALUE.fullmatch(value):
-            continue
-        is_option = name.startswith("--") and not value.startswith("-")
-        is_variable = name.isupper() and sign == "="
-        # In prose and in code, a plain word follows such a name far more often than a secret does.
-        looks_random = len(value) >= 8 and re.search(r"\d", value) is not None
-        if is_option or is_variable or (sign != " " and looks_random):
+        is_inside_the_last = bool(spans) and match.start() < spans[-1][1]
+        if not is_inside_the_last and _sets_a_secret(match["name"], match["sign"], match["value"]):
             spans.append(match.span("value"))
     return spans
+
+
+def _sets_a_secret(name: str, sign: str, quoted_value: str) -> bool:
+    value = quoted_value.strip("\"'")
+    if not _is_secret_name(name) or _HARMLESS_VALUE.fullmatch(value):
+        return False
+    is_option = name.startswith("--") and not value.startswith("-")
+    is_variable = name.isupper() and sign == "="
+    # In prose and in code, a plain word follows such a name far more often than a secret does.
+    looks_random = len(value) >= 8 and re.search(r"\d", value) is not None
+    return is_option or is_variable or (sign != " " and looks_random)
 
 
 @lru_cache(maxsize=16)
@@ -223,7 +226,8 @@ def _places_of_cut(value: str, text: str) -> Iterator[tuple[int, int]]:
 
 
 def _replaced(text: str, places: list[tuple[int, int]], keep_length: bool) -> str:
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for start, end in places:
         start = max(start, position)
         if start >= end:

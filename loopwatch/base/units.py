@@ -83,15 +83,21 @@ def read_share(value: object) -> float:
 def read_time_of_day(value: object) -> int:
     """Minutes after midnight."""
     found = re.fullmatch(r"(\d{1,2})(?::(\d\d))?(?::00)?\s*(am|pm)?", _text(value))
-    if found and (found[2] or found[3]):
-        hour = int(found[1])
+    if found and (found[2] or found[3]):  # A bare number is no time of day.
+        hour = hour_of_day(int(found[1]), half=found[3])
         minute = int(found[2] or 0)
-        half = found[3]
-        if minute < 60 and not half and hour < 24:
+        if hour is not None and minute < 60:
             return hour * 60 + minute
-        if minute < 60 and half and 1 <= hour <= 12:
-            return (hour % 12 + (12 if half == "pm" else 0)) * 60 + minute
     raise BadInput(f'"{value}" is not a time of day. Write it like "07:00" or "7am".')
+
+
+def hour_of_day(hour: int, half: str | None) -> int | None:
+    """Returns an hour from 0 to 23, or None if there is no such hour. `half` starts as "am" or "pm" does."""
+    if not half:
+        return hour if hour < 24 else None
+    if not 1 <= hour <= 12:
+        return None
+    return hour % 12 + 12 if half.lower().startswith("p") else hour % 12
 
 
 def read_until(value: object, now: float) -> float:
