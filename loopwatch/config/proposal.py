@@ -67,23 +67,36 @@ def _python_program(project: Project, name: str) -> str | None:
 
 
 def _node(project: Project) -> list[str]:
-    try:
-        scripts = dict(json.loads(project.read("package.json") or "")["scripts"])
-    except (ValueError, LookupError, TypeError, RecursionError):
+    scripts = _scripts(project)
+    if not scripts:
         return []
     manager = next((name for lock, name in _NODE_LOCKS.items() if lock in project.names), "npm")
     if not project.runnable(manager):
         return []
-    scripts = {name: str(script) for name, script in scripts.items()}
-    fit = {}
-    for name in filter(_CHECKING_SCRIPT.fullmatch, scripts):
-        called = _with_those_it_calls(name, scripts)
-        program = next((word for word in scripts[name].split() if "=" not in word), "")
-        is_installed = project.runnable(f"node_modules/.bin/{program}") or project.runnable(program)
-        if program and is_installed and not any(_UNFIT_FLAG.search(scripts[other]) for other in called):
-            fit[name] = called - {name}
-    run_by_another = set().union(*fit.values())
+    fit = [name for name in scripts if _is_fit_for_a_check(project, name, scripts)]
+    run_by_another: set[str] = set()
+    for name in fit:
+        run_by_another |= _with_those_it_calls(name, scripts) - {name}
     return [f"{manager} run {name}" for name in fit if name not in run_by_another]
+
+
+def _scripts(project: Project) -> dict[str, str]:
+    try:
+        scripts = dict(json.loads(project.read("package.json") or "")["scripts"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return {}
+    return {name: str(script) for name, script in scripts.items()}
+
+
+def _is_fit_for_a_check(project: Project, name: str, scripts: dict[str, str]) -> bool:
+    if not _CHECKING_SCRIPT.fullmatch(name):
+        return False
+    program = next((word for word in scripts[name].split() if "=" not in word), "")
+    if not program:
+        return False
+    if any(_UNFIT_FLAG.search(scripts[called]) for called in _with_those_it_calls(name, scripts)):
+        return False
+    return project.runnable(f"node_modules/.bin/{program}") or project.runnable(program)
 
 
 def _with_those_it_calls(name: str, scripts: dict[str, str]) -> set[str]:
@@ -145,26 +158,29 @@ def propose(
     goal: str = "",
 ) -> Draft:
     """`tests` and `static_checks` are the commands that check the project, and that are installed."""
-
-    def first(names: Sequence[str]) -> str:
-        # On a file system that ignores case, "plan.md" can be read as "PLAN.md" too.
-        there = (name for name in names if name.partition("/")[0] in project.names)
-        return next((name for name in there if (project.read(name) or "").strip()), "")
-
-    # A goal that was typed is another job than the one in a prompt or a plan that lies about.
-    prompt = "" if goal else first(_PROMPTS)
-    plan = "" if goal else first([name for name in _PLANS if _has_open_items(project, name)])
-    fixing = not (goal or prompt or plan)
-    return Draft(
-        goal=FIX_THE_TESTS if fixing else goal,
-        prompt=prompt,
-        state=first(_STATES),
-        plan=plan,
+    draft = Draft(
+        goal=goal,
+        state=_first_with_text(project, _STATES),
         agent=agents[0] if agents else "",
-        # For any other goal, old tests that turn green would confirm work that nobody did.
-        done=tests[0] if fixing and tests else "",
         checks=(*static_checks, *tests),
     )
+    if goal:  # It is another job than the one in a prompt or a plan that lies about.
+        return draft
+    prompt = _first_with_text(project, _PROMPTS)
+    plan = _first_with_text(project, [name for name in _PLANS if _has_open_items(project, name)])
+    if prompt or plan:
+        return replace(draft, prompt=prompt, plan=plan)
+    # For any other goal, old tests that turn green would confirm work that nobody did.
+    return replace(draft, goal=FIX_THE_TESTS, done=tests[0] if tests else "")
+
+
+def _first_with_text(project: Project, names: Sequence[str]) -> str:
+    for name in names:
+        # On a file system that ignores case, "plan.md" can be read as "PLAN.md" too.
+        is_spelled_so = name.partition("/")[0] in project.names
+        if is_spelled_so and (project.read(name) or "").strip():
+            return name
+    return ""
 
 
 def _has_open_items(project: Project, name: str) -> bool:

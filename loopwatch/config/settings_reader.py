@@ -69,11 +69,14 @@ class SettingsContext:
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(under)
     if "goal" in over or "prompt" in over:
-        result = {key: value for key, value in result.items() if key not in ("goal", "prompt")}
-    if isinstance(result.get("agent"), str) and isinstance(over.get("agent"), dict):
-        result["agent"] = {"name": result["agent"]}
-    if isinstance(result.get("agent"), dict) and isinstance(over.get("agent"), dict):
-        result["agent"] = _without_rivals(result["agent"], over["agent"])
+        result.pop("goal", None)
+        result.pop("prompt", None)
+    if isinstance(over.get("agent"), dict):
+        agent = result.get("agent")
+        if isinstance(agent, str):
+            agent = {"name": agent}
+        if isinstance(agent, dict):
+            result["agent"] = _without_rivals(agent, over["agent"])
     for key, value in over.items():
         both_tables = isinstance(value, dict) and isinstance(result.get(key), dict)
         result[key] = merged(result[key], value) if both_tables else value
@@ -91,6 +94,7 @@ def _without_rivals(agent: dict[str, Any], over: dict[str, Any]) -> dict[str, An
 
 
 def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
+
     top.allow(KEYS[""], KEYS)
     gate = _gate(top.table("gate").allow(KEYS["gate"], KEYS))
     oracle = _oracle(top.table("oracle").allow(KEYS["oracle"], KEYS), context, gate.timeout_seconds)
@@ -108,13 +112,8 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
         draft = top.get("draft", _draft_mode, "no")
         reviewer = top.get("reviewer", lambda value: _reviewer(top, value, agent), None)
     open_items = context.open_items(plan) if plan and draft == "no" else 0
-    budget = _budget(
-        limits, context, laps_an_item(workers, reviewer) * open_items, context.on_flat_rate(agent)
-    )
-    budget = replace(budget, laps_follow_plan=bool(plan) and "laps" not in limits.values)
-    needs_a_check = context.ours and draft == "no" and not (gate.files or oracle)
-    if needs_a_check and not gate.lap_checks:
-        gate = replace(gate, checks=context.drafted_checks())
+    plan_laps = laps_an_item(workers, reviewer) * open_items
+    budget = _budget(limits, context, plan_laps, flat_rate=context.on_flat_rate(agent), has_a_plan=bool(plan))
     if fields.get("network") is False and fields.get("sandbox") != "strict":
         raise top.error("network", 'only sandbox = "strict" can cut the network.')
     writable: tuple[str, ...] = top.get("writable", texts, ())
@@ -132,9 +131,19 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
         writable=tuple(dict.fromkeys(map(context.resolve, writable))),
         **fields,
     )
-    if needs_a_check and not gate.lap_checks:
-        raise BadInput(f"{NOTHING_TO_CHECK}\n{DRAFT_OFFER}")
-    if context.ours and not (agent.name or agent.shell_line):
+    return _ready_to_run(settings, context) if context.ours else settings
+
+
+def _ready_to_run(settings: Settings, context: SettingsContext) -> Settings:
+    """A loop of our own needs an agent, and something to check its work by."""
+    gate = settings.gate
+    has_a_check = gate.lap_checks or gate.files or settings.oracle
+    if not has_a_check and settings.draft == "no":
+        drafted = context.drafted_checks()
+        if not drafted:
+            raise BadInput(f"{NOTHING_TO_CHECK}\n{DRAFT_OFFER}")
+        settings = replace(settings, gate=replace(gate, checks=drafted))
+    if not (settings.agent.name or settings.agent.shell_line):
         raise BadInput(
             f"No agent was named, and none of {', '.join(AGENT_NAMES)} is on PATH. "
             'Install one, or give any program with --command "./agent.sh". `loopwatch demo` needs none.'
@@ -259,13 +268,16 @@ def _price(table: SettingsTable) -> Price:
     for key in ("input", "output"):
         if key not in table.values:
             raise table.error(key, "it is missing. Give US dollars a million tokens.")
-    return Price(
-        **{key: table.get(key, lambda v: 0.0 if v == 0 else units.read_money(v), 0.0) for key in table.values}
-    )
+    return Price(**{key: table.get(key, _money_or_zero, 0.0) for key in table.values})
+
+
+def _money_or_zero(value: object) -> float:
+    return 0.0 if value == 0 else units.read_money(value)
 
 
 def _patterns(value: object) -> tuple[str, ...]:
-    for pattern in (patterns := texts(value)):
+    patterns = texts(value)
+    for pattern in patterns:
         try:
             re.compile(pattern)
         except (re.error, ValueError, OverflowError, RecursionError) as error:
@@ -311,9 +323,12 @@ def _check(table: SettingsTable, taken: set[str], timeout: float | None) -> Chec
     command = table.get("run", text, "")
     if not command:
         raise table.error("run", "it is missing. Give the command to run.")
-    name = stem = table.get("name", read_name, "") or (name_of(command) or "check")
-    for repeat in range(2, len(taken) + 3):
-        name = f"{stem}-{repeat}" if name in taken else name
+    stem = table.get("name", read_name, "") or name_of(command) or "check"
+    name = stem
+    repeat = 1
+    while name in taken:
+        repeat += 1
+        name = f"{stem}-{repeat}"
     return Check(
         name=name,
         run=command,
@@ -344,13 +359,16 @@ def _oracle(table: SettingsTable, context: SettingsContext, timeout: float | Non
     )
 
 
-def _budget(table: SettingsTable, context: SettingsContext, plan_laps: int, flat_rate: bool) -> Budget:
+def _budget(
+    table: SettingsTable, context: SettingsContext, plan_laps: int, *, flat_rate: bool, has_a_plan: bool
+) -> Budget:
     return Budget(
         laps=table.limit("laps", units.read_count, max(DEFAULT_LAPS, plan_laps)),
         until=table.limit("until", lambda value: units.read_until(value, context.now), None),
         cost=table.limit("cost", units.read_money, DEFAULT_COST),
         billed_only="cost" not in table.values,
         flat_rate=flat_rate,
+        laps_follow_plan=has_a_plan and "laps" not in table.values,
         stalled_laps_chosen=table.limit("stalled_laps", units.read_count, None) is not None,
         **read_fields(table, "budget"),
     )

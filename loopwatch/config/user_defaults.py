@@ -50,8 +50,11 @@ def _as_table(name: str, value: object) -> dict[str, Any] | None:
         return value
     if name == "agent" and isinstance(value, str):
         return {"name": value}
-    targets = several(value)
-    if name != "notify" or not all(isinstance(target, str) for target in targets):
+    return _notify_table(several(value)) if name == "notify" else None
+
+
+def _notify_table(targets: list[Any]) -> dict[str, Any] | None:
+    if not all(isinstance(target, str) for target in targets):
         return None
     urls = [target for target in targets if is_url(target)]
     commands = [target for target in targets if not is_url(target)]

@@ -31,7 +31,8 @@ DEFAULT_SILENCE_SECONDS = 3600.0
 # ntfy delays a message by no less than 10 seconds and no more than 3 days.
 _SILENCE_RANGE_SECONDS = (15, 3 * 86400)
 # The public server allows 250 messages a day, and this takes 96.
-_PUBLIC_SERVER, _SHORTEST_PUBLIC_SILENCE_SECONDS = "ntfy.sh", 1800
+_PUBLIC_SERVER = "ntfy.sh"
+_SHORTEST_PUBLIC_SILENCE_SECONDS = 1800
 _REPLY_SUFFIX = "-taps"
 _LONGEST_TOPIC = 64 - len(_REPLY_SUFFIX)
 
