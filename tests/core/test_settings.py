@@ -126,6 +126,23 @@ def test_each_way_to_weaken_a_gate_is_named(tmp_path, change):
     assert weakenings(strong, strong) == ()
 
 
+@pytest.mark.parametrize(
+    ("key", "strong", "weak", "said"),
+    [
+        ("protect", ["db/*"], ["db/*", "!db/x"], "!db/x is exempt from protect"),
+        ("protect", ["!db/x", "db/*"], ["db/*", "!db/x"], "!db/x is exempt from protect"),
+        ("scope", ["src/*", "!src/core"], ["src/*"], "the scope now takes in src/core"),
+        ("scope", ["src/*", "!src/core"], ["!src/core", "src/*"], "the scope now takes in src/core"),
+        ("tests", ["t/*"], ["t/*", "!t/goal.py"], "only these count as tests: t/*, !t/goal.py"),
+        ("tests_may_change", ["t/*", "!t/goal.py"], ["t/*"], "tests in t/goal.py may now change"),
+    ],
+)
+def test_an_exception_to_a_pattern_weakens_a_gate_in_one_direction_only(tmp_path, key, strong, weak, said):
+    strong, weak = (load(tmp_path, f'[gate]\ndone = "t"\n{key} = {value}') for value in (strong, weak))
+    assert weakenings(strong, weak) == (said,)
+    assert weakenings(weak, strong) == ()
+
+
 def test_checkboxes_of_every_style_and_nothing_else():
     plan = "- [ ] a\n* [X] b\n  + [~] c (done: `make c`)\n12) [x] d\n"
     plan += "- [2026-01-29] no\n- [x](link)\n```\n- [ ] no\n```\n- [ ] a"

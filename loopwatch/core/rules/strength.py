@@ -1,6 +1,7 @@
 """Works out what a change of settings takes away from the gate, so that none of it goes quietly."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from loopwatch.base.text import listed
 from loopwatch.core.model.settings import Check, GateSettings, Oracle, Settings
@@ -54,23 +55,23 @@ def _of_oracle(old: Oracle | None, new: Oracle | None) -> Iterator[str]:
 def _of_paths(old: GateSettings, new: GateSettings) -> Iterator[str]:
     for name in _only_in(old.files, new.files):
         yield f"{name} need no longer be written"
-    for pattern in _only_in(old.protect, new.protect):
-        yield f"{pattern} is no longer protected"
-    for pattern in _only_in(new.protect, old.protect):
-        if pattern.startswith("!"):
+    for pattern in _matching_more(old.protect, than=new.protect):
+        if _is_exception(pattern):
             yield f"{pattern} is exempt from protect"
-    if old.scope:
-        if not new.scope:
-            yield "the scope is gone"
-        for pattern in _only_in(new.scope, old.scope):
-            yield f"the scope now takes in {pattern}"
+        else:
+            yield f"{pattern} is no longer protected"
+    if old.scope and not new.scope:
+        yield "the scope is gone"
+    elif old.scope:
+        for pattern in _matching_more(new.scope, than=old.scope):
+            yield f"the scope now takes in {pattern.removeprefix('!')}"
 
 
 def _of_tests(old: GateSettings, new: GateSettings) -> Iterator[str]:
-    if new.tests is not None and (old.tests is None or _only_in(old.tests, new.tests)):
+    if new.tests is not None and (old.tests is None or _matching_more(old.tests, than=new.tests)):
         yield f"only these count as tests: {', '.join(new.tests) or 'none'}"
-    for pattern in _only_in(new.tests_may_change, old.tests_may_change):
-        yield f"tests in {pattern} may now change"
+    for pattern in _matching_more(new.tests_may_change, than=old.tests_may_change):
+        yield f"tests in {pattern.removeprefix('!')} may now change"
 
 
 def _of_switches(old: Settings, new: Settings) -> Iterator[str]:
@@ -103,6 +104,30 @@ def given_up(run: Run, *, oracle_edited: bool) -> tuple[str, ...]:
 
 def _turned_on(old: bool, new: bool) -> bool:
     return new and not old
+
+
+def _matching_more(patterns: tuple[str, ...], *, than: tuple[str, ...]) -> list[str]:
+    """Returns the gitignore patterns by which one list may match a path that another does not.
+
+    Those are its own patterns that the other lacks, and the other's exceptions that it has lost.
+    """
+    own = [pattern for pattern in _only_in(patterns, than) if not _is_exception(pattern)]
+    lost = []
+    for exception in filter(_is_exception, than):
+        # An exception holds only against the patterns before it.
+        overruled_by = _after(exception, patterns) - _after(exception, than)
+        if exception not in patterns or overruled_by.intersection(than):
+            lost.append(exception)
+    return own + lost
+
+
+def _after(exception: str, patterns: tuple[str, ...]) -> set[str]:
+    later = takewhile(lambda pattern: pattern != exception, reversed(patterns))
+    return {pattern for pattern in later if not _is_exception(pattern)}
+
+
+def _is_exception(pattern: str) -> bool:
+    return pattern.startswith("!")
 
 
 def _only_in(these: tuple[str, ...], others: tuple[str, ...]) -> list[str]:
