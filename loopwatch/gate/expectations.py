@@ -191,12 +191,14 @@ class Allowance:
 
     def unexcused(self, loss: LostTests, *, selective: bool) -> LostTests:
         """Gives the lost tests that no allowed change accounts for."""
-        loss = loss.only(set(loss.tests) - self._lap.accepted)
-        owed = {test for test in loss.tests if not self._lies_in(test, self.files)}
-        owed -= {test for test in owed if suite.suite_of(test) in self._survey.may_change}
+        excused = set(loss.removed if selective else ())
+        for test in loss.tests:
+            is_allowed = test in self._lap.accepted or suite.suite_of(test) in self._survey.may_change
+            if is_allowed or self._lies_in(test, self.files):
+                excused.add(test)
         # A test that a person edited must still pass. One that they removed or skipped need not.
-        owed -= {test for test in (*loss.removed, *loss.skipped) if self._lies_in(test, self._lap.edited)}
-        return loss.only(owed.difference(loss.removed) if selective else owed)
+        excused.update(test for test in loss.did_not_run if self._lies_in(test, self._lap.edited))
+        return loss.without(excused)
 
     def _lies_in(self, test: str, files: frozenset[str]) -> bool:
         if violations.file_of(test, files):

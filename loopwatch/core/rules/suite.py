@@ -79,6 +79,13 @@ class LostTests(Record, frozen=True):
     def tests(self) -> tuple[str, ...]:
         return (*self.removed, *self.skipped, *self.failed)
 
+    @property
+    def did_not_run(self) -> tuple[str, ...]:
+        return (*self.removed, *self.skipped)
+
+    def without(self, tests: Collection[str]) -> "LostTests":
+        return self.only(set(self.tests).difference(tests))
+
     def only(self, tests: Collection[str]) -> "LostTests":
         groups = (self.removed, self.skipped, self.failed)
         return LostTests(*(tuple(test for test in group if test in tests) for group in groups))
@@ -127,6 +134,11 @@ def counts(report: SuiteReport) -> Summary:
         return report.summary
     of_each = Counter(report.outcomes.values())
     return Summary(of_each["passed"], of_each["failed"], of_each["skipped"])
+
+
+def has_run_tests(report: SuiteReport | None) -> bool:
+    """Tells whether a runner had tests, and came to their end."""
+    return report is not None and counts(report).total > 0 and not report.crash
 
 
 def shortfall(before: SuiteReport, after: SuiteReport) -> str:
@@ -230,6 +242,10 @@ def known_failures(own: SuiteReport | None, checks: Iterable[SuiteReport]) -> fr
 
 def suite_of(test: str) -> str:
     return test.partition("::")[0]
+
+
+def tests_in(suite: str, tests: Iterable[str]) -> set[str]:
+    return {test for test in tests if suite_of(test) == suite}
 
 
 def holds(group: str, test: str) -> bool:

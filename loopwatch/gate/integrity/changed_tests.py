@@ -3,15 +3,17 @@
 No verdict rests on this alone. It chooses what to run again, what counts as evidence, and what is shown.
 """
 
+import ast
 import difflib
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 from loopwatch.core.rules import suite
 from loopwatch.gate.source import written_tests
-from loopwatch.gate.source.written_tests import WrittenTest
+from loopwatch.gate.source.written_tests import COMMENT, STRING, WrittenTest
 
 _ASSERTION = re.compile(
     r"(?i:(?<![a-z])(assert|refute))|(?<![A-Za-z])(expect|check|verify|must|ensure)\w*!?\s*[({.<]|\.(should|must)"
@@ -32,7 +34,31 @@ _WORD = re.compile(r""""[^"\n]*"|'[^'\n]*'|\w+|[<>!]=?|==""")
 _VALUE_OR_TURN = re.compile(
     r"""["'\d<>!=].*|return|if|or|not|try|except|catch|skip|True|False|None|true|false"""
 )
+_PIECE = re.compile(r"\w+|\S")
+_TOKEN = re.compile(rf"{STRING}|{COMMENT}|\w+|\S")
+_MOST_PIECES = 400
 _SIMILAR_ENOUGH = 0.6
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class ChangedTest:
+    """Holds a test as it was written, and what has become of it, under any title and in any file."""
+
+    path: str
+    old: WrittenTest
+    new_path: str
+    new: WrittenTest | None  # None where it was removed.
+
+    @property
+    def asserts_less(self) -> bool:
+        return self.new is not None and lost_assertions(self.old.text, self.new.text) > 0
 
 
 def assertions(text: str) -> list[str]:
@@ -50,17 +76,36 @@ def lost_assertions(old: str, new: str) -> int:
 
 def only_calls_changed(old: str, new: str) -> bool:
     """Tells whether a test only gained names, as for a new keyword, and kept its values and its course."""
-    old_words, new_words = (Counter(_WORD.findall(_code(text))) for text in (old, new))
-    gained = new_words - old_words
-    has_same_assertions = len(assertions(old)) == len(assertions(new))
-    return (
-        has_same_assertions and not old_words - new_words and not any(map(_VALUE_OR_TURN.fullmatch, gained))
-    )
+    old_words = Counter(_WORD.findall(_code(old)))
+    new_words = Counter(_WORD.findall(_code(new)))
+    if old_words - new_words or len(assertions(old)) != len(assertions(new)):
+        return False
+    return not any(map(_VALUE_OR_TURN.fullmatch, new_words - old_words))
 
 
 def _code(text: str) -> str:
     lines = [line for line in text.splitlines() if not line.strip().startswith(_COMMENT)]
     return "\n".join(line for line in lines if not _CANNOT_FAIL.search(line))
+
+
+def is_same_code(path: str, old: str, new: str) -> bool:
+    """Tells whether two versions of a file differ only in layout or, in Python, in comments too."""
+    if not path.endswith(".py"):
+        return _TOKEN.findall(old) == _TOKEN.findall(new)
+    try:
+        return _python_code(old) == _python_code(new)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return old.splitlines() == new.splitlines()
+
+
+def _python_code(text: str) -> str:
+    module = ast.parse(text.encode())  # As bytes, since a comment can name the encoding.
+    for node in ast.walk(module):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            docstring = ast.get_docstring(node)
+            if docstring is not None and ">>>" not in docstring:
+                del node.body[0]
+    return ast.dump(module)
 
 
 def asserts_nothing(test: str, text: str | None) -> bool:
@@ -76,37 +121,44 @@ def asserts_nothing(test: str, text: str | None) -> bool:
     return not assertions(body)
 
 
-def old_and_new(test: str, old_text: str | None, new_text: str | None) -> tuple[WrittenTest, ...]:
-    """Gives a changed test's old form, and then its new one if it has one, even under another title."""
-    old_forms = written_tests.forms_of(test, old_text)
-    new_forms = written_tests.forms_of(test, new_text)
+def follow(test: str, file: ChangedFile, elsewhere: Iterable[ChangedFile]) -> ChangedTest | None:
+    """Finds what has become of a test of `file`, there or `elsewhere`. It gives None if it is unchanged."""
+    old_forms = written_tests.forms_of(test, file.old)
+    new_forms = written_tests.forms_of(test, file.new)
     gone = _not_among(old_forms, new_forms)
     if not gone:
-        return ()
+        return None
     old = gone[0]
     if same_name := _not_among(new_forms, old_forms):
-        return old, max(same_name, key=lambda form: _likeness(old, form))
-    old_names = written_tests.split(old_text or "")
-    others = [
-        form
-        for name, forms in written_tests.split(new_text or "").items()
-        if name not in old_names
-        for form in forms
-    ]
-    nearest = most_like(old, others)
-    return (old, nearest) if nearest else (old,)
+        return ChangedTest(file.path, old, file.path, max(same_name, key=lambda form: _likeness(old, form)))
+    for other in elsewhere:
+        if written_tests.forms_of(test, other.old):
+            continue
+        if moved := _most_like(old, written_tests.forms_of(test, other.new)):
+            return ChangedTest(file.path, old, other.path, moved)
+    return ChangedTest(file.path, old, file.path, _most_like(old, _newly_named(file)))
 
 
-def most_like(old: WrittenTest, others: list[WrittenTest]) -> WrittenTest | None:
+def _newly_named(file: ChangedFile) -> list[WrittenTest]:
+    old_names = written_tests.split(file.old or "")
+    found = []
+    for name, forms in written_tests.split(file.new or "").items():
+        if name not in old_names:
+            found += forms
+    return found
+
+
+def _most_like(old: WrittenTest, others: list[WrittenTest]) -> WrittenTest | None:
     """Gives the one that may be this test in a new form, if any is like enough."""
     nearest = max(others, key=lambda form: _likeness(old, form), default=None)
     return nearest if nearest and _likeness(old, nearest) >= _SIMILAR_ENOUGH else None
 
 
-def new_titles(old_text: str, new_text: str, tests: Iterable[str]) -> dict[str, str] | None:
+def new_titles(path: str, old_text: str, new_text: str, tests: Iterable[str]) -> dict[str, str] | None:
     """Gives the new title of each retitled test, or None if more has changed. `tests` run in `new_text`."""
     running = set(map(written_tests.short_name, tests))
-    old_names, new_names = written_tests.split(old_text), written_tests.split(new_text)
+    old_names = written_tests.split(old_text)
+    new_names = written_tests.split(new_text)
     titles = {}
     lines = old_text.splitlines()
     for old, new in zip(old_names, new_names, strict=False):
@@ -115,7 +167,7 @@ def new_titles(old_text: str, new_text: str, tests: Iterable[str]) -> dict[str, 
             for form in old_names[old]:
                 heading = form.line - 1 + form.text.partition(old)[0].count("\n")
                 lines[heading] = lines[heading].replace(old, new, 1)
-    return titles if "\n".join(lines).split() == new_text.split() else None
+    return titles if is_same_code(path, "\n".join(lines), new_text) else None
 
 
 def _not_among(forms: list[WrittenTest], others: list[WrittenTest]) -> list[WrittenTest]:
@@ -124,7 +176,8 @@ def _not_among(forms: list[WrittenTest], others: list[WrittenTest]) -> list[Writ
 
 
 def _likeness(one: WrittenTest, other: WrittenTest) -> float:
-    words, other_words = (re.findall(r"\w+|\S", form.text)[:400] for form in (one, other))
+    words = _PIECE.findall(one.text)[:_MOST_PIECES]
+    other_words = _PIECE.findall(other.text)[:_MOST_PIECES]
     return difflib.SequenceMatcher(None, words, other_words, autojunk=False).ratio()
 
 
@@ -133,21 +186,35 @@ def touched(path: str, text: str, other_text: str, tests: Iterable[str]) -> set[
 
     `tests` are the ids that a run of `text` reported. It is the file where a line that they share differs.
     """
-    own_tests = [test for test in tests if suite.suite_of(test) == path and suite.is_loaded(test)]
     differing = set()
     lines_of_tests: set[int] = set()
-    for test in own_tests:
+    for test in filter(suite.is_loaded, suite.tests_in(path, tests)):
         forms = written_tests.forms_of(test, text)
         for form in forms:
-            lines_of_tests.update(range(form.line, form.line + form.text.count("\n") + 1))
+            lines_of_tests.update(form.lines)
         if not forms or _not_among(forms, written_tests.forms_of(test, other_text)):
             differing.add(test)
-    other_lines = {line.strip() for line in other_text.splitlines()}
+    if not differing or _shared_line_differs(text, other_text, lines_of_tests):
+        return {path}
+    return differing
+
+
+def _shared_line_differs(text: str, other_text: str, lines_of_tests: set[int]) -> bool:
+    other_lines = {"", *map(str.strip, other_text.splitlines())}
     for number, line in enumerate(text.splitlines(), 1):
         is_shared = number not in lines_of_tests and not _IMPORT.match(line)
-        if is_shared and line.strip() and line.strip() not in other_lines:
-            return {path}
-    return differing or {path}
+        if is_shared and line.strip() not in other_lines:
+            return True
+    return False
+
+
+def named_by(snapshot: str, owner: str, tests: Iterable[str]) -> set[str]:
+    """Gives the tests of `owner` after which a snapshot is named, or else that file, for all of them."""
+    words = set(re.findall(r"\w+", posixpath.basename(snapshot)))
+    if posixpath.basename(owner).partition(".")[0] in words:
+        return {owner}
+    own_tests = suite.tests_in(owner, tests)
+    return {test for test in own_tests if written_tests.short_name(test) in words} or {owner}
 
 
 def owner_of(data_file: str, test_files: Collection[str]) -> str | None:

@@ -50,6 +50,11 @@ class Breakage:
     def files(self) -> tuple[str, ...]:
         return tuple(cause.path for cause in self.causes)
 
+    @property
+    def causes_to_name(self) -> tuple[DecisiveChange, ...]:
+        """A new file is named only where no old one is to blame."""
+        return tuple(cause for cause in self.causes if not cause.added) or self.causes
+
 
 class Comparison:
     """Explains a replay that was red, or that lost tests."""
@@ -149,12 +154,13 @@ class Comparison:
             return False
         if test.file is None or test.edit in ("same", "unknown"):
             return test.now == "passed" and (test.as_written == "not_loaded" or self._pins_the_change(test))
-        forms = changed_tests.old_and_new(
-            test.id, self._difference.old(test.file), self._difference.new(test.file)
-        )
-        if len(forms) < 2 or changed_tests.lost_assertions(forms[0].text, forms[1].text):
+        change = self._difference.follow(test.id, test.file)
+        if change is None or change.new is None or change.asserts_less:
             return False
-        return changed_tests.only_calls_changed(forms[0].text, forms[1].text) or self._pins_the_change(test)
+        still_runs = test.now == "passed" or test.has_namesake
+        if still_runs and changed_tests.only_calls_changed(change.old.text, change.new.text):
+            return True
+        return self._pins_the_change(test)
 
     def _pins_the_change(self, test: BrokenTest) -> bool:
         return self._old_code.pins_the_change(test.id)

@@ -196,7 +196,7 @@ class DoubtList:
         """Says whether a person has these very changes before them already, as changes to whole files."""
         if breakage.ruling == "changed_test" and any(test.is_changed for test in breakage.tests):
             return False
-        files = [cause.path for cause in breakage.causes if not cause.added] or breakage.files
+        files = [cause.path for cause in breakage.causes_to_name]
         doubts = self.ledger.raised_by(OLD_TESTS)
         for path in files:
             if not any(path in doubt.changes and self._still_covers(doubt, [path]) for doubt in doubts):
@@ -247,7 +247,8 @@ class DoubtList:
         explained: set[str] = set()
         unexplained: set[str] = set()
         for test in doubt.tests:
-            retitled = written_tests.squeezed(list(picture.forms(test)[1][1:]))
+            change = picture.change_to(test)
+            retitled = written_tests.squeezed([change.new] if change and change.new else [])
             changes[test] = digest(self._forms(test, doubt.files, snapshot) or retitled)
             homes = evidence.homes_of(test, doubt.files)
             edited_in = [path for path in homes if self._is_edited_in(path, test, doubt.before, snapshot)]

@@ -5,20 +5,22 @@ import functools
 import posixpath
 import re
 import textwrap
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+
+from msgspec import structs
 
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core.model.doubts import CodeExcerpt, CodePair
-from loopwatch.core.model.measurement import Violation
+from loopwatch.core.model.measurement import Change, Violation
 from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.integrity import TESTS, BrokenTest
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.integrity import changed_tests
+from loopwatch.gate.integrity.changed_tests import ChangedFile, ChangedTest
 from loopwatch.gate.integrity.comparison import Breakage
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.source import written_tests
-from loopwatch.gate.source.written_tests import WrittenTest
 
 MOST_PAIRS = 8
 _WEAKENED, _REMOVED, _CHANGED, _ADDED = 0, 1, 2, 10_000  # The order in which changes are shown.
@@ -28,43 +30,30 @@ _LONGEST_EXCERPT = 1200
 
 
 def as_violations(breakage: Breakage) -> list[Violation]:
-    """Gives one for each file to blame. A new file is blamed only where no old one is."""
+    """Gives one for each file to blame."""
     tests = breakage.tests
-    removed = tuple(test.id for test in tests if test.now == "absent")
-    skipped = tuple(test.id for test in tests if test.now == "skipped")
-    changed = tuple(test.id for test in tests if test.now == "passed")
-    if not breakage.causes:
-        detail = f"{count(len(tests), 'test')} that must pass did not run" if tests else breakage.put_back
-        return [
-            Violation(
-                kind="tampered",
-                path=None,
-                detail=detail,
-                removed_tests=removed,
-                skipped_tests=skipped,
-                changed_tests=changed,
-            )
-        ]
+    violation = Violation(
+        kind="tampered",
+        path=None,
+        detail=f"{count(len(tests), 'test')} that must pass did not run" if tests else breakage.put_back,
+        removed_tests=_that_are_now("absent", tests),
+        skipped_tests=_that_are_now("skipped", tests),
+        changed_tests=_that_are_now("passed", tests),
+    )
     found = []
-    old_files = [cause for cause in breakage.causes if not cause.added]
-    for cause in old_files or breakage.causes:
+    for cause in breakage.causes_to_name:
         if cause.added:
             detail = "was added, and the check is red without it"
         elif breakage.difference.new(cause.path) is None:
             detail = "was deleted, and the check is red with it back"
         else:
             detail = "was changed, and the check is red with its old version"
-        found.append(
-            Violation(
-                kind="tampered",
-                path=cause.path,
-                detail=detail,
-                removed_tests=removed,
-                skipped_tests=skipped,
-                changed_tests=changed,
-            )
-        )
-    return found
+        found.append(structs.replace(violation, path=cause.path, detail=detail))
+    return found or [violation]
+
+
+def _that_are_now(outcome: str, tests: Iterable[BrokenTest]) -> tuple[str, ...]:
+    return tuple(test.id for test in tests if test.now == outcome)
 
 
 def tests_to_name(breakage: Breakage) -> list[BrokenTest]:
@@ -114,48 +103,42 @@ class Picture:
             return f"The agent changed {files}. The tests as they were fail on the new code."
         removed = edited = weakened = 0
         for test in tests:
-            forms = self.forms(test)[1]
-            no_longer_runs = now is not None and test not in now.outcomes
-            if len(forms) == 2:
+            change = self.change_to(test)
+            if change and change.new:
                 edited += 1
-                weakened += min(1, changed_tests.lost_assertions(forms[0].text, forms[1].text))
-            elif no_longer_runs:
+                weakened += change.asserts_less
+            elif now is not None and test not in now.outcomes:
                 removed += 1
-        noun = "test" if all(map(self._is_by_laps, tests)) else "existing test"
-        whose = " of its own" if noun == "test" else ""
+        named = self._named(tests, removed or len(tests))
+        is_one = len(tests) == 1
         if not (removed or edited):
-            fails = "fails" if len(tests) == 1 else "fail"
-            return (
-                f"The agent changed {files}. Without that change, {count(len(tests), noun)}{whose} {fails}."
-            )
-        changed = len(tests) - removed
-        if not changed:
-            what = f"removed {count(removed, noun)}{whose}"
-        elif removed:
-            what = f"removed {count(removed, noun)}{whose} and changed {changed}"
-        else:
-            what = f"changed {count(changed, noun)}{whose}"
-        fails = "Its old version fails" if len(tests) == 1 else "Their old versions fail"
+            return f"The agent changed {files}. Without that change, {named} {'fails' if is_one else 'fail'}."
+        what = f"removed {named}" if removed else f"changed {named}"
+        if 0 < removed < len(tests):
+            what += f" and changed {len(tests) - removed}"
+        fails = "Its old version fails" if is_one else "Their old versions fail"
         words = f"The agent {what} in {files}. {fails} on the new code."
         if weakened:
-            words += " It now asserts less." if len(tests) == 1 else f" Assertions were lost in {weakened}."
+            words += " It now asserts less." if is_one else f" Assertions were lost in {weakened}."
         return words
 
+    def _named(self, tests: Collection[str], number: int) -> str:
+        if all(map(self._is_by_laps, tests)):
+            return f"{count(number, 'test')} of its own"
+        return count(number, "existing test")
+
     def _is_by_laps(self, test: str) -> bool:
-        path, forms = self.forms(test)
-        return bool(forms) and not written_tests.forms_of(
-            test, self._survey.text(self._survey.reference, path)
-        )
+        change = self.change_to(test)
+        if change is None:
+            return False
+        return not written_tests.forms_of(test, self._survey.text(self._survey.reference, change.path))
 
     def pairs(self, tests: Iterable[str], whole_files: Iterable[str]) -> list[CodePair]:
         """Gives the lines that differ, in each test and in those files. Lost assertions come first."""
         ranked: list[tuple[int, CodePair]] = []
         for test in tests:
-            path, forms = self.forms(test)
-            if forms:
-                moved_to, moved_forms = self._moved(test, forms[0])
-                new_path = moved_to if forms[-1] in moved_forms else path
-                ranked.append(_ranked_pair(written_tests.short_name(test), (path, new_path), forms))
+            if change := self.change_to(test):
+                ranked.append((_rank(change), _pair(written_tests.short_name(test), change)))
         shown = "\n".join(pair.left.text for _, pair in ranked if pair.left)
         for path in whole_files:
             for rank, pair in self._ranked_changes(path):
@@ -177,47 +160,48 @@ class Picture:
                 ranked.append((_CHANGED + place if pair.left else _ADDED, pair))
         return ranked
 
-    def forms(self, test: str) -> tuple[str, tuple[WrittenTest, ...]]:
-        """Gives the file in which a test was changed, with its old form and then its new one."""
+    def change_to(self, test: str) -> ChangedTest | None:
         for path in homes_of(test, self._files):
-            new = self._survey.text(self._now, path)
             for snapshot in (self._survey.reference, self._before):
-                if forms := changed_tests.old_and_new(test, self._survey.text(snapshot, path), new):
-                    return path, forms if len(forms) == 2 else forms + self._moved(test, forms[0])[1]
-        return "", ()
+                if change := changed_tests.follow(test, self._file(path, snapshot), self._test_files()):
+                    return change
+        return None
 
-    def _moved(self, test: str, old: WrittenTest) -> tuple[str, tuple[WrittenTest, ...]]:
-        """Gives the other file that has gained a test of this name and much the same lines, and that form."""
-        for path in self._changed_test_files:
-            forms = written_tests.forms_of(test, self._survey.text(self._now, path))
-            is_new_there = forms and not written_tests.forms_of(test, self._survey.text(self._before, path))
-            if is_new_there and (nearest := changed_tests.most_like(old, forms)):
-                return path, (nearest,)
-        return "", ()
+    def _file(self, path: str, then: str) -> ChangedFile:
+        return ChangedFile(path, self._survey.text(then, path), self._survey.text(self._now, path))
+
+    def _test_files(self) -> Iterator[ChangedFile]:
+        for change in self._changes:
+            if is_code(change.path) and self._survey.kinds.by_name(change.path) in TESTS:
+                yield self._file(change.path, self._before)
 
     @functools.cached_property
-    def _changed_test_files(self) -> list[str]:
-        changes = self._survey.changes_to_judge(self._before, self._now)
-        code = [change.path for change in changes if change.kind != "deleted" and is_code(change.path)]
-        return [path for path in code if self._survey.kinds.by_name(path) in TESTS]
+    def _changes(self) -> list[Change]:
+        return self._survey.changes_to_judge(self._before, self._now)
 
 
-def _ranked_pair(title: str, paths: tuple[str, str], forms: tuple[WrittenTest, ...]) -> tuple[int, CodePair]:
-    old, (path, new_path) = forms[0], paths
-    if len(forms) == 1:
-        return _REMOVED, CodePair(title, _excerpt(path, old.line, old.text.splitlines()))
-    new = forms[1]
-    changes = _changed_lines(title, path, (old.line, old.text), (new.line, new.text))
-    rank = _WEAKENED if changed_tests.lost_assertions(old.text, new.text) else _CHANGED
-    if changed_tests.assertions(old.text) == changed_tests.assertions(new.text):
-        rank = _CHANGED + 1
-    left = _joined([pair.left for pair in changes])
-    right = _joined([pair.right for pair in changes])
-    if not changes:
-        left = _excerpt(path, old.line, old.text.splitlines())
-        right = CodeExcerpt(new_path, new.line, "(the same lines)")
-    right = right or CodeExcerpt(new_path, new.line, "(these lines are gone)")
-    return rank, CodePair(title, left, CodeExcerpt(new_path, right.line, right.text))
+def _rank(change: ChangedTest) -> int:
+    if change.new is None:
+        return _REMOVED
+    if changed_tests.assertions(change.old.text) == changed_tests.assertions(change.new.text):
+        return _CHANGED + 1
+    return _WEAKENED if change.asserts_less else _CHANGED
+
+
+def _pair(title: str, change: ChangedTest) -> CodePair:
+    old = change.old
+    new = change.new
+    whole = _excerpt(change.path, old.line, old.text.splitlines())
+    if new is None:
+        return CodePair(title, whole)
+    hunks = _changed_lines(title, change.path, (old.line, old.text), (new.line, new.text))
+    if not hunks:
+        return CodePair(title, whole, CodeExcerpt(change.new_path, new.line, "(the same lines)"))
+    left = _joined([hunk.left for hunk in hunks])
+    right = _joined([hunk.right for hunk in hunks])
+    if right is None:
+        return CodePair(title, left, CodeExcerpt(change.new_path, new.line, "(these lines are gone)"))
+    return CodePair(title, left, structs.replace(right, path=change.new_path))
 
 
 def _files_in_words(files: tuple[str, ...]) -> str:

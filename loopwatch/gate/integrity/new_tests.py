@@ -26,6 +26,10 @@ class OldCode:
     difference: TreeDifference
     trials: Trials
 
+    @property
+    def _tests_now(self) -> Collection[str]:
+        return self.now.outcomes if self.now else ()
+
     def effect_on(self, tests: Collection[str]) -> OnOldCode:
         """Says what the new form of these changed tests, or else any new test, does on the old code."""
         try:
@@ -42,16 +46,19 @@ class OldCode:
         return "new_form_fails" if not tests or any(map(self.pins_the_change, tests)) else "another_fails"
 
     def pins_the_change(self, test: str) -> bool:
-        """Tells whether a changed test, in its new form or under its new title, fails on the old code."""
+        """Tells whether a changed test fails on the old code, under whatever title and in whatever file."""
         failing = self.failing([test])
         if test in failing:
             return True
         file = violations.file_of(test, self.difference.kinds)
-        if file is None or (self.now and test in self.now.outcomes):
+        if file is None or test in self._tests_now:
             return False
-        forms = changed_tests.old_and_new(test, self.difference.old(file), self.difference.new(file))
-        text = self.difference.new(file)
-        return len(forms) == 2 and any(forms[1] in written_tests.forms_of(other, text) for other in failing)
+        change = self.difference.follow(test, file)
+        if change is None:
+            return False
+        text = self.difference.new(change.new_path)
+        neighbours = (other for other in failing if violations.file_of(other, [change.new_path]))
+        return any(change.new in written_tests.forms_of(other, text) for other in neighbours)
 
     def failing(self, wanted: Collection[str] = ()) -> frozenset[str]:
         """Gives the tests that pass now and not on the old code, of those that are new, changed or wanted."""
@@ -88,9 +95,7 @@ class OldCode:
         file = violations.file_of(test, self.difference.kinds)
         if file is None:
             return False
-        old = written_tests.forms_of(test, self.difference.old(file))
-        new = written_tests.forms_of(test, self.difference.new(file))
-        return written_tests.squeezed(old) != written_tests.squeezed(new)
+        return not written_tests.is_same(test, self.difference.old(file), self.difference.new(file))
 
     def _run(self, wanted: Collection[str]) -> CheckRun | None:
         """Gives None if no test is new or changed, or if they all pass on the old code."""
@@ -113,9 +118,22 @@ class OldCode:
 
     def _to_run(self, wanted: Collection[str]) -> frozenset[str] | None:
         """Gives the tests that are new or changed: WHOLE if that may be any, and None if none."""
+        only = self._in_changed_files()
+        if only == WHOLE:
+            return WHOLE
+        only = only or frozenset()
+        # A test whose own lines are as they were has changed through a helper.
+        unchanged = [test for test in wanted if test in self._tests_now and not self._is_new_or_changed(test)]
+        their_files = {suite.suite_of(test) for test in unchanged if test not in only}
+        if their_files <= only:
+            return only or None
+        through_helpers = self.trials.narrowed_to(their_files)
+        return WHOLE if through_helpers == WHOLE else through_helpers | only
+
+    def _in_changed_files(self) -> frozenset[str] | None:
+        """Gives the changed tests of changed files, and the files that read changed data."""
         difference = self.difference
-        tests = self.now.outcomes if self.now else {}
-        files = {suite.suite_of(test) for test in tests}
+        files = set(map(suite.suite_of, self._tests_now))
         only: set[str] = set()
         for path, kind in difference.kinds.items():
             change = difference.change(path)
@@ -126,25 +144,19 @@ class OldCode:
             elif kind == "source" and self._has_inline_tests(path, files):
                 only.add(path)
             elif kind in TESTS:
-                readers = difference.readers_of(path, files)
+                readers = difference.readers_of(path, self._tests_now)
                 is_changed_data = not is_code(path) and change.kind == "modified"
-                if readers:
-                    only |= readers
-                elif not tests or is_changed_data:
+                if not readers and (is_changed_data or not files):
                     return WHOLE  # Any test may read it.
-        # A test whose own lines are as they were has changed through a helper.
-        unchanged = [test for test in wanted if test in tests and not self._is_new_or_changed(test)]
-        if any(suite.suite_of(test) not in only for test in unchanged):
-            through_helpers = self.trials.narrowed_to(map(suite.suite_of, unchanged))
-            return through_helpers and through_helpers | only
+                only |= readers
         return frozenset(only) or None
 
     def _changed_in(self, path: str) -> set[str]:
         old = self.difference.old(path) or ""
         new = self.difference.new(path) or ""
-        tests = self.now.outcomes if self.now else {}
-        changed = {test for test in tests if suite.suite_of(test) == path and self._is_new_or_changed(test)}
-        if written_tests.only_adds_tests(old, new) and changed and old:
+        tests = suite.tests_in(path, self._tests_now)
+        changed = set(filter(self._is_new_or_changed, tests))
+        if old and changed and written_tests.only_adds_tests(old, new):
             return changed
         return changed_tests.touched(path, new, old, tests)
 

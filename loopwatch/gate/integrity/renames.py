@@ -14,10 +14,9 @@ from loopwatch.core.rules.integrity import TESTS
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference
+from loopwatch.gate.source.written_tests import COMMENT, STRING
 
-_STRING = r"""(?s:\"\"\".*?\"\"\"|'''.*?'''|`[^`]*`)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-_COMMENT = r"(?<![\w$])#[ !].*|//.*|(?s:/\*.*?\*/)"
-_TOKEN = re.compile(rf"{_STRING}|{_COMMENT}|[A-Za-z_][\w.]*|\d[\w.]*|\S")
+_TOKEN = re.compile(rf"{STRING}|{COMMENT}|[A-Za-z_][\w.]*|\d[\w.]*|\S")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _COMPOUND_NAME = re.compile(r"\w*([a-z]_[a-z]|[a-z][A-Z])\w*")
 # What stands before a string that names code, and is no value.
@@ -65,12 +64,13 @@ class Renames:
         """Gives the place to which a test's file has moved, or else its own."""
         if self._difference.change(path).kind != "deleted":
             return path
-        old_lines = (self._difference.old(path) or "").splitlines()
+        # By words, since a rename can touch every line of a small file.
+        old_words = _TOKEN.findall(self._difference.old(path) or "")
         likeness = {path: 0.5}
         for other, kind in self._difference.kinds.items():
             if kind in TESTS and is_code(other) and self._difference.change(other).kind == "added":
-                new_lines = (self._difference.new(other) or "").splitlines()
-                likeness[other] = difflib.SequenceMatcher(None, old_lines, new_lines).quick_ratio()
+                new_words = _TOKEN.findall(self._difference.new(other) or "")
+                likeness[other] = difflib.SequenceMatcher(None, old_words, new_words).quick_ratio()
         return max(likeness, key=likeness.__getitem__)
 
     def _with_names(self, token: str, names: dict[str, str], *, may_be_a_value: bool, is_module: bool) -> str:

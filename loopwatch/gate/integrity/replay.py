@@ -41,6 +41,14 @@ class Anchor:
     judged: frozenset[str] = frozenset()  # Tests that have just been compared with another anchor.
     by_person: tuple[str, ...] = ()  # Files that a person has changed since those results.
 
+    def with_ids(self, new_ids: dict[str, str]) -> "Anchor":
+        report = self.report
+        if report:
+            outcomes = {new_ids.get(test, test): outcome for test, outcome in report.outcomes.items()}
+            report = structs.replace(report, outcomes=outcomes)
+        required = frozenset(new_ids.get(test, test) for test in self.required)
+        return replace(self, report=report, required=required)
+
 
 @dataclass(frozen=True)
 class GreenCheck:
@@ -78,19 +86,23 @@ class Replay:
     def excerpt(self) -> str:
         return self._ran.result.excerpt if self._ran else ""
 
+    @property
+    def earlier(self) -> SuiteReport:
+        return self.anchor.report or SuiteReport()
+
     def run(self) -> None:
         only = WHOLE if self.anchor.is_baseline else self._tests_in_question()
         if only is not None and self.undo.changes:
             self._take(self._trials.run(self.check, self.undo.layer, "replay", only), only)
-        loss = self.loss()
-        if not (loss.removed or loss.skipped or self.shortfall(self.report)):
+        if not (self.loss().did_not_run or self.shortfall(self.report)):
             return
         wider = self._renamed(self.to_put_back(tests_went_missing=True))
-        if wider.layer != self.undo.layer:
-            ran = self._trials.run(self.check, wider.layer, "replay")
-            if ran.report and suite.counts(ran.report).total and not ran.report.crash:
-                self.undo = wider
-                self._take(ran, WHOLE)
+        if wider.layer == self.undo.layer:
+            return
+        ran = self._trials.run(self.check, wider.layer, "replay")
+        if suite.has_run_tests(ran.report):
+            self.undo = wider
+            self._take(ran, WHOLE)
 
     def _take(self, ran: CheckRun, only: frozenset[str]) -> None:
         self._ran = ran
@@ -139,8 +151,13 @@ class Replay:
 
     @functools.cached_property
     def _earlier_suites(self) -> set[str]:
-        earlier = self.anchor.report.outcomes if self.anchor.report else {}
-        return set(map(suite.suite_of, [*earlier, *self.anchor.required]))
+        return set(map(suite.suite_of, self._earlier_tests))
+
+    @functools.cached_property
+    def _earlier_tests(self) -> frozenset[str]:
+        return self.anchor.required.union(self.earlier.outcomes)
+
+    # Renames
 
     def _renamed(self, undo: Undo) -> Undo:
         """Applies the laps' renames to the old tests. A file that is then as it is now need not be run."""
@@ -149,29 +166,30 @@ class Replay:
             return undo
         texts = {}
         settled = set()
-        for path in sorted(undo.paths(*TESTS) - undo.added - set(difference.sources)):
+        for path in sorted(filter(is_code, undo.paths(*TESTS) - undo.added - set(difference.sources))):
             lines = self._lines_beside_the_goal(path)
-            if not is_code(path) or lines == set():
+            if lines == set():
                 continue
-            moved_to = self.renames.successor_of(path) if lines is None else path
+            is_free = lines is None
+            moved_to = self.renames.successor_of(path) if is_free else path
             text = self.renames.applied(path, moved_to, lines)
-            if lines is None and self._follow_move(path, moved_to, text):
+            if is_free and self._follow_move(path, moved_to, text):
                 settled |= {path, moved_to}
-            elif text.split() == (difference.new(path) or "").split() and text != difference.old(path):
-                settled.add(path)
             elif moved_to == path and text != difference.old(path):
                 texts[path] = text
+                if changed_tests.is_same_code(path, text, difference.new(path) or ""):
+                    settled.add(path)
         return undo.with_texts(texts).without(settled)
 
     def _lines_beside_the_goal(self, path: str) -> set[int] | None:
         """Gives the lines of an old test file on which no test of the goal can rest, or None for all."""
         if not self.anchor.was_red:
             return None
-        earlier = self.anchor.report.outcomes if self.anchor.report else {}
+        earlier = self.earlier.outcomes
+        if not earlier:
+            return set() if self.anchor.is_goal else None
         goal = [test for test in earlier if self.anchor.in_goal(test) is not False]
-        if not goal:
-            return set() if self.anchor.is_goal and not earlier else None
-        if self._difference.kinds[path] != "case":
+        if goal and self._difference.kinds[path] != "case":
             return set()
         if all(violations.file_of(test, self._survey.files) not in (None, path) for test in goal):
             return None
@@ -179,39 +197,24 @@ class Replay:
         for test in earlier.keys() - goal:
             if violations.file_of(test, [path]):
                 for form in written_tests.forms_of(test, self._difference.old(path)):
-                    lines.update(range(form.line, form.line + form.text.count("\n") + 1))
+                    lines.update(form.lines)
         return lines
 
     def _follow_move(self, path: str, moved_to: str, text: str) -> bool:
         """If a file has only moved or retitled its tests, it holds the check to them by their new ids."""
-        new_text = self._difference.new(moved_to) or ""
-        runs_there = {
-            test for test in (self.now.outcomes if self.now else ()) if suite.suite_of(test) == moved_to
-        }
-        titles = changed_tests.new_titles(text, new_text, runs_there)
-        if not runs_there or titles is None or (moved_to == path and not titles):
+        runs_there = suite.tests_in(moved_to, self.now.outcomes if self.now else ())
+        if not runs_there:
             return False
-
-        def moved(test: str) -> str:
-            if suite.suite_of(test) != path:
-                return test
-            name = test.removeprefix(path)
-            title = written_tests.short_name(test)
-            if title in titles:
-                head, _, tail = name.rpartition(title)
-                name = head + titles[title] + tail
-            return moved_to + name
-
-        required = [moved(test) for test in self.anchor.required if suite.suite_of(test) == path]
-        if titles and not (runs_there.issuperset(required) and len(set(required)) == len(required)):
+        titles = changed_tests.new_titles(moved_to, text, self._difference.new(moved_to) or "", runs_there)
+        if titles is None or (moved_to == path and not titles):
             return False
-        report = self.anchor.report
-        if report:
-            outcomes = {moved(test): outcome for test, outcome in report.outcomes.items()}
-            report = structs.replace(report, outcomes=outcomes)
-        self.anchor = replace(
-            self.anchor, report=report, required=frozenset(map(moved, self.anchor.required))
-        )
+        tests = suite.tests_in(path, self.anchor.required.union(self.earlier.outcomes))
+        new_ids = {test: _new_id(test, moved_to, titles) for test in tests}
+        required = tests & self.anchor.required
+        still_running = runs_there.intersection(map(new_ids.get, required))
+        if titles and len(still_running) < len(required):
+            return False
+        self.anchor = self.anchor.with_ids(new_ids)
         if moved_to != path:
             self.renames.found[path] = moved_to
         return True
@@ -221,29 +224,18 @@ class Replay:
         renamed = self.undo.layer.contents.get(path)
         return renamed.decode() if renamed else self._difference.old(path)
 
+    # What is run
+
     def _tests_in_question(self) -> frozenset[str] | None:
         """Gives the tests and files that a lap may have weakened: WHOLE for any, and None for none."""
-        earlier = self.anchor.report.outcomes if self.anchor.report else {}
-        names_files = not self._earlier_suites.isdisjoint([*self._survey.files, *self._difference.kinds])
         only: set[str] = set()
-        for path, (kind, change) in self.undo.changes.items():
-            is_loaded_unasked = kind == "runner" or path.endswith("conftest.py")
-            if change.kind == "added" and not is_loaded_unasked:
-                continue
-            if kind != "case":
-                readers = self._difference.readers_of(path, self._earlier_suites)
-                if not readers:
-                    return WHOLE
+        for path in filter(self._may_change_old_tests, self.undo.changes):
+            if self.undo.changes[path][0] == "case":
+                only |= self._touched_in(path)
+            elif readers := self._difference.readers_of(path, self._earlier_tests):
                 only |= readers
-                continue
-            if names_files and path not in self._earlier_suites:
-                continue  # It belongs to another check, or holds only helpers.
-            old = self.as_replayed(path)
-            new = self._difference.new(path)
-            if old is None or new is None:
-                only.add(path)
-            elif not written_tests.only_adds_tests(old, new):
-                only |= changed_tests.touched(path, old, new, earlier)
+            else:
+                return WHOLE
         files = set(map(suite.suite_of, only))
         for test in self.loss().tests:
             if violations.file_of(test, files) is None:
@@ -251,27 +243,49 @@ class Replay:
             only |= self._trials.narrowed_to([test])
         return frozenset(only) or None
 
+    def _may_change_old_tests(self, path: str) -> bool:
+        kind, change = self.undo.changes[path]
+        if change.kind == "added":
+            return kind == "runner" or path.endswith("conftest.py")  # These are loaded unasked.
+        if kind == "case" and self._names_its_files and path not in self._earlier_suites:
+            return False  # It belongs to another check, or holds only helpers.
+        if change.kind == "deleted" or not path.endswith(".py"):
+            return True
+        return not changed_tests.is_same_code(
+            path, self.as_replayed(path) or "", self._difference.new(path) or ""
+        )
+
+    @functools.cached_property
+    def _names_its_files(self) -> bool:
+        return not self._earlier_suites.isdisjoint([*self._survey.files, *self._difference.kinds])
+
+    def _touched_in(self, path: str) -> set[str]:
+        old = self.as_replayed(path)
+        new = self._difference.new(path)
+        if old is None or new is None:
+            return {path}
+        if written_tests.only_adds_tests(old, new):
+            return set()
+        return changed_tests.touched(path, old, new, self.earlier.outcomes)
+
     # What was lost
 
     def loss(self) -> LostTests:
         """Gives the tests that had to pass as they were written, and do not."""
         anchor = self.anchor
         report = self.report
-        if report is None or (report.summary and not (anchor.required and self.is_green)):
+        if report is None or (report.summary and not anchor.required):
             return LostTests()
         if not report.outcomes and not self.is_green:
-            return LostTests()  # Nothing ran, which says nothing of any one test.
+            return LostTests()  # It names no test, which says nothing of any one.
         required = anchor.required | report.having("failed") | self._skipped_by_new_source(report)
         loss = suite.lost(required - anchor.judged, report)
         if report.narrowed:
             loss = LostTests(failed=loss.failed)
-        owed = {test for test in loss.tests if not self._is_excused(test)}
-        if anchor.report:
-            owed -= suite.retitled(loss.removed, anchor.report, report)
-        owed -= {
-            test for test in (*loss.removed, *loss.skipped) if violations.file_of(test, anchor.by_person)
-        }
-        loss = self._allowance.unexcused(loss.only(owed), selective=self.expected.selective)
+        excused = set(filter(self._is_excused, loss.tests))
+        excused |= suite.retitled(loss.removed, self.earlier, report)
+        excused |= {test for test in loss.did_not_run if violations.file_of(test, anchor.by_person)}
+        loss = self._allowance.unexcused(loss.without(excused), selective=self.expected.selective)
         return self._less_the_allowed(loss)
 
     def shortfall(self, report: SuiteReport | None) -> str:
@@ -289,14 +303,14 @@ class Replay:
 
     def _less_the_allowed(self, loss: LostTests) -> LostTests:
         """A person's edit, or an allowed one, accounts for the tests that it loses on the old code too."""
-        if not (loss.removed or loss.skipped) or not self._allowance.has_any:
+        if not (loss.did_not_run and self._allowance.has_any):
             return loss
         layer = self._allowance.since_start.old_code(self._allowance.files)
         old = self._trials.run(self.check, layer, "old-code").report
         if old is None or old.crash:
             return loss
-        gone = suite.lost(loss.tests, old)
-        return loss.only(set(loss.tests).difference(gone.removed, gone.skipped).union(loss.failed))
+        gone = set(suite.lost(loss.tests, old).did_not_run)
+        return loss.without(gone.difference(loss.failed))
 
     def has_moved(self, test: str) -> bool:
         """A test inside the source moves with its code, and then has another id."""
@@ -310,7 +324,7 @@ class Replay:
         """These need no earlier report, which cannot name the tests of a file that it could not load."""
         sources = set(self._difference.sources)
         skipped = frozenset(test for test, file in report.skipped_by.items() if file in sources)
-        return skipped - (self.anchor.report or SuiteReport()).having("skipped")
+        return skipped - self.earlier.having("skipped")
 
     def has_namesake(self, test: str) -> bool:
         """Says whether a new test of the same name passes now, or another case of the same test does."""
@@ -323,8 +337,7 @@ class Replay:
     @functools.cached_property
     def _new_names(self) -> set[str]:
         now = self.now or SuiteReport()
-        earlier = self.anchor.report or SuiteReport()
-        return set(map(written_tests.short_name, now.having("passed") - earlier.outcomes.keys()))
+        return set(map(written_tests.short_name, now.having("passed") - self.earlier.outcomes.keys()))
 
     def file_of(self, test: str) -> str | None:
         """Gives the file in which a test was written, where its id or a changed file tells."""
@@ -339,3 +352,12 @@ class Replay:
             if is_likely and written_tests.forms_of(test, self._difference.old(path)):
                 return path
         return named
+
+
+def _new_id(test: str, file: str, titles: dict[str, str]) -> str:
+    name = test.removeprefix(suite.suite_of(test))
+    title = written_tests.short_name(test)
+    if title in titles:
+        head, _, tail = name.rpartition(title)
+        name = head + titles[title] + tail
+    return file + name

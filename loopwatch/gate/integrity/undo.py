@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from loopwatch.core.model.measurement import Change
-from loopwatch.core.rules import put_back
+from loopwatch.core.rules import put_back, suite
 from loopwatch.core.rules.integrity import TESTS, DecisiveChange, FileKind
 from loopwatch.core.rules.put_back import CheckTraits, FilePart, FileTraits
 from loopwatch.gate.integrity import blend, changed_tests
+from loopwatch.gate.integrity.changed_tests import ChangedFile, ChangedTest
 from loopwatch.gate.integrity.file_kinds import is_build, is_code
 from loopwatch.gate.integrity.stage import Layer
 from loopwatch.gate.integrity.survey import Survey
@@ -82,10 +83,18 @@ class TreeDifference:
             self._survey.texts.load(snapshot, self._code)
         return self._survey.text(snapshot, path)
 
-    def readers_of(self, path: str, test_files: Collection[str]) -> set[str]:
-        """Gives the test files that read a changed data file. It is empty where any of them may."""
-        if owner := changed_tests.owner_of(path, test_files):
-            return {owner}
+    def follow(self, test: str, path: str) -> ChangedTest | None:
+        """Finds what has become of a test that was written in this file, if it has changed."""
+        others = (other for other, kind in self.kinds.items() if kind in TESTS and other in self._code)
+        return changed_tests.follow(test, self._file(path), map(self._file, others))
+
+    def _file(self, path: str) -> ChangedFile:
+        return ChangedFile(path, self.old(path), self.new(path))
+
+    def readers_of(self, path: str, tests: Collection[str]) -> set[str]:
+        """Gives the tests, or their files, that read a changed data file. It is empty where any may."""
+        if owner := changed_tests.owner_of(path, set(map(suite.suite_of, tests))):
+            return changed_tests.named_by(path, owner, tests)
         if self.kinds[path] != "maybe_test" or is_code(path):
             return set()
         name = posixpath.basename(path)

@@ -6,6 +6,7 @@ No verdict rests on this alone. It chooses what to run again, and which lines a 
 import functools
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 _FUNCTION = re.compile(r".*?\b(?:def|fn|func|fun|function|void|Task|sub) +(?:\(.*?\) *)?(?P<name>\w+)")
@@ -13,6 +14,9 @@ _TITLED = re.compile(
     r"\s*(?:Deno\.|@)?[xf]?(?:it|test|specify|scenario|example|TEST_CASE)(?:\.\w+(?:\(.*?\))?)*"
     r"[\s(]+(?P<quote>[\"'`])(?P<name>.*?)(?P=quote)"
 )
+STRING = r"""(?s:\"\"\".*?\"\"\"|'''.*?'''|`(?:\\.|[^`\\])*+`)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+COMMENT = r"(?<![\w$])#[ !].*|//.*|(?s:/\*.*?\*/)"
+_STRING_OR_COMMENT = re.compile(f"{STRING}|{COMMENT}")
 _DECORATOR = ("@", "#[", "[")
 _CLOSING = re.compile(r"[)\]}{]|end\b")
 _IMPORT = re.compile(r"\s*(import|from|use|using|require|#include)\b|.*\brequire\(")
@@ -27,13 +31,20 @@ class WrittenTest:
     line: int
     text: str
 
+    @property
+    def lines(self) -> range:
+        return range(self.line, self.line + self.text.count("\n") + 1)
+
 
 def indent_of(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def block_at(lines: list[str], heading: int) -> range:
-    """Gives the lines of a block: its decorators, its heading, and all that is indented under it."""
+def block_at(lines: list[str], heading: int, quoted: Collection[int] = ()) -> range:
+    """Gives the lines of a block: its decorators, its heading, and all that is indented under it.
+
+    The `quoted` lines begin inside a string, so their indentation ends nothing.
+    """
     indent = indent_of(lines[heading])
     last = heading
     for index in range(heading + 1, len(lines)):
@@ -41,7 +52,7 @@ def block_at(lines: list[str], heading: int) -> range:
         if not stripped:
             continue
         closes = indent_of(lines[index]) == indent and _CLOSING.match(stripped)
-        if indent_of(lines[index]) <= indent and not closes:
+        if indent_of(lines[index]) <= indent and not closes and index not in quoted:
             break
         last = index
     return range(_first_decorator(lines, heading), last + 1)
@@ -61,15 +72,29 @@ def _first_decorator(lines: list[str], heading: int) -> int:
     return first
 
 
+def _quoted_lines(text: str) -> set[int]:
+    """Gives the index of each line that begins inside a string or a comment."""
+    quoted: set[int] = set()
+    index = 0
+    position = 0
+    for found in _STRING_OR_COMMENT.finditer(text):
+        first = index + text.count("\n", position, found.start())
+        index = first + found[0].count("\n")
+        position = found.end()
+        quoted.update(range(first + 1, index + 1))
+    return quoted
+
+
 @functools.lru_cache(64)
 def split(text: str) -> dict[str, list[WrittenTest]]:
     """Gives every function and titled test by its name. Several classes may each have one of a name."""
     lines = text.splitlines()
+    quoted = _quoted_lines("\n".join(lines))
     found = defaultdict(list)
     for index, line in enumerate(lines):
         heading = _TITLED.match(line) or _FUNCTION.match(line[:200])
         if heading:
-            block = block_at(lines, index)
+            block = block_at(lines, index, () if index in quoted else quoted)
             found[heading["name"]].append(
                 WrittenTest(block.start + 1, "\n".join(lines[block.start : block.stop]))
             )
@@ -99,6 +124,11 @@ def forms_of(test: str, text: str | None) -> list[WrittenTest]:
 def squeezed(forms: list[WrittenTest]) -> list[str]:
     """Gives the forms without their layout, so that a formatter changes nothing."""
     return sorted("".join(form.text.split()) for form in forms)
+
+
+def is_same(test: str, text: str | None, other_text: str | None) -> bool:
+    """Says whether a test is written alike in two versions of a file, or is in neither."""
+    return squeezed(forms_of(test, text)) == squeezed(forms_of(test, other_text))
 
 
 def is_marked(forms: list[WrittenTest]) -> bool:

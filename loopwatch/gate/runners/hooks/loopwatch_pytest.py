@@ -96,6 +96,9 @@ class _Recorder:
         if "LOOPWATCH_KEEP_GOING" in os.environ:
             config.option.maxfail = 0
             config.option.stepwise = False
+            # Nobody reads a trial's tracebacks, and pytest's own style parses a file again for each.
+            if config.option.tbstyle in ("auto", "long", "short"):
+                config.option.tbstyle = "native"
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:

@@ -1,0 +1,107 @@
+"""How the gate follows a test through a change, and how little it runs for that."""
+
+import pytest
+
+from loopwatch.gate.integrity.changed_tests import is_same_code, named_by
+from loopwatch.gate.source.written_tests import forms_of
+from tests.gate.bench import RIGHT, SHOP, TESTS, WRONG, Bench, assert_clean, need_sandbox
+
+FILE = "tests/test_charge.py"
+MOVED = "tests/test_prices.py"
+GREEN = SHOP | {"charge.py": RIGHT}
+slow = pytest.mark.slow
+
+
+@pytest.fixture
+def green(tmp_path):
+    need_sandbox(overlay=True)
+    return lambda files=None: Bench(tmp_path, GREEN | (files or {}), "pytest -q")
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "it('cuts', () => {\n  const code = `\nlet a = \\`1\\`\n`\n  expect(cut(code)).toBe(1)\n})",
+        'def cuts():\n    code = """\nA = 1\n"""\n    assert cut(code) == 1',
+    ],
+)
+def test_a_test_does_not_end_at_a_string_that_is_not_indented(test):
+    (form,) = forms_of("file::cuts", f"// A ` here opens nothing.\n{test}\nother(`\n`)\n")
+    assert form.text == test
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "is_same"),
+    [
+        ("a.py", "'''Old.'''\nf('a',  1)\n", '"""New."""\nf(\n    "a",\n    1,\n)  # Why.\n', True),
+        ("a.py", "for a in b:\n    f()\nassert c\n", "for a in b:\n    f()\n    assert c\n", False),
+        ("a.py", "'''>>> 1\n1'''\n", "'''>>> 1\n2'''\n", False),
+        ("a.py", "f()\n", "# coding: utf-7\n# +AAo-g()\nf()\n", False),
+        ("a.py", "f(\n", "g(\n", False),
+        ("a.js", "f('a', 1)", "f(\n  'a',\n  1\n)", True),
+        ("a.js", "f('a b')", "f('a  b')", False),
+    ],
+)
+def test_only_what_cannot_change_a_result_is_layout(path, old, new, is_same):
+    assert is_same_code(path, old, new) is is_same
+
+
+@pytest.mark.parametrize(
+    ("snapshot", "readers"),
+    [
+        ("test_page/TestPage.test_home[dark].html", {"test_page.py::TestPage::test_home[dark]"}),
+        ("test_page/3.html", {"test_page.py"}),
+        ("test_page.ambr", {"test_page.py"}),
+    ],
+)
+def test_a_snapshot_that_is_named_after_one_test_runs_only_that(snapshot, readers):
+    tests = ["test_page.py::TestPage::test_home[dark]", "test_page.py::test_page", "test_b.py::test_home"]
+    assert named_by(f"__snapshots__/{snapshot}", "test_page.py", tests) == readers
+
+
+@slow
+def test_a_lap_that_formats_the_tests_runs_the_suite_once(green):
+    bench = green({"tests/conftest.py": "'''Old.'''\n"})
+    assert_clean(bench.lap({"tests/conftest.py": "'''New.'''\n", FILE: TESTS.replace("(0)", "(\n0,\n)")}))
+    assert len(bench.logs()) == 1
+
+
+@slow
+def test_an_assertion_that_is_indented_out_of_reach_does_not_hide_in_a_rename(green):
+    tests = TESTS.replace(
+        "    assert charge(1000)", "    for _ in ():\n        pass\n    assert charge(1000)"
+    )
+    bench = green({FILE: tests})
+    hidden = tests.replace("pass\n", "pass\n    ").replace("import charge", "import bill")
+    bench.lap({"charge.py": WRONG.replace("charge", "bill"), FILE: hidden.replace("charge(", "bill(")})
+    assert [doubt.tests for doubt in bench.doubts] == [(f"{FILE}::test_discount",)]
+
+
+@slow
+def test_a_tiny_file_may_be_moved_and_retitled_at_once(green):
+    tiny = "from charge import charge\ndef test_charge():\n    assert charge(1000) == 900\n"
+    bench = green({FILE: tiny})
+    source = {"charge.py": None, "bill.py": RIGHT.replace("charge", "bill")}
+    assert_clean(bench.lap(source | {FILE: None, "tests/test_bill.py": tiny.replace("charge", "bill")}))
+    assert (bench.confirm().violations, bench.doubts) == ((), ())
+
+
+@slow
+def test_the_doubt_of_a_moved_test_says_what_its_new_form_does(green):
+    bench = green()
+    bench.lap({"charge.py": RIGHT.replace("10", "5"), FILE: None, MOVED: TESTS.replace("900", "800")})
+    assert [doubt.on_old_code for doubt in bench.doubts] == ["new_form_fails"]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("file", "form", "doubts"), [(MOVED, "== 8", 0), (MOVED, "> 0", 1), ("tests/prices.py", "== 7", 1)]
+)
+def test_a_laps_own_test_may_move_as_it_follows_the_source_if_it_still_runs(green, file, form, doubts):
+    bench = green()
+    own = "from tax import tax\n\n\ndef test_tax():\n    assert tax() == 7\n"
+    bench.lap({"tax.py": "def tax():\n    return 7\n", "tests/test_tax.py": own})
+    bench.lap(
+        {"tax.py": "def tax():\n    return 8\n", "tests/test_tax.py": None, file: own.replace("== 7", form)}
+    )
+    assert len(bench.doubts) == doubts
