@@ -20,6 +20,9 @@ from loopwatch.core.rules.suite import SuiteReport, is_among
 # other: configuration and data of no known kind. prose: documents and pictures.
 FileKind = Literal["source", "case", "support", "maybe_test", "runner", "build", "other", "prose"]
 Ruling = Literal["tampered", "changed_test", "unproven"]
+AsWritten = Literal["failed", "not_loaded", "skipped", "absent"]
+OutcomeNow = Literal["passed", "skipped", "absent"]
+Edit = Literal["same", "edited", "removed", "unknown"]
 
 SURELY_TESTS: frozenset[FileKind] = frozenset(("case", "support"))
 TESTS: frozenset[FileKind] = SURELY_TESTS | {"maybe_test"}
@@ -44,9 +47,9 @@ class BrokenTest:
     id: str
     file: str | None
     in_goal: bool | None  # None: `done` was red at the baseline, and named no test as the reason.
-    as_written: Literal["failed", "not_loaded", "skipped", "absent"]
-    now: Literal["passed", "skipped", "absent"]
-    edit: Literal["same", "edited", "removed", "unknown"]  # Of its own lines.
+    as_written: AsWritten
+    now: OutcomeNow
+    edit: Edit  # Of its own lines.
     known_failure: bool = False
     newly_marked: bool = False  # Its lines now say that it is to be skipped, or is expected to fail.
     skips_itself: bool = False  # A condition or an `xfail` that it always had now applies.
@@ -55,6 +58,17 @@ class BrokenTest:
     @property
     def is_changed(self) -> bool:
         return self.edit in ("edited", "removed")
+
+    @property
+    def did_not_run(self) -> bool:
+        """Tells whether it was skipped or left out, even with the files put back."""
+        return self.as_written in ("skipped", "absent")
+
+    @property
+    def may_be_tampering(self) -> bool:
+        """Tells whether it may be a test of the goal, or may have been hidden."""
+        is_newly_skipped = self.now == "skipped" and self.as_written == "failed"
+        return self.in_goal is not False or self.newly_marked or is_newly_skipped
 
 
 @dataclass(frozen=True)
@@ -74,7 +88,7 @@ def of_test(test: BrokenTest, causes: Collection[DecisiveChange], trials: Source
         return _of_change_beside_the_goal(causes, same_tests_ran=test.now == "passed")
     if test.in_goal and (test.now != "passed" or test.is_changed):
         return "tampered"
-    if test.as_written in ("skipped", "absent"):
+    if test.did_not_run:
         return "unproven"
     return _of_change_that_turned_it_green(causes, trials, same_tests_ran=test.now == "passed")
 

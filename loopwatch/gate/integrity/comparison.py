@@ -9,15 +9,17 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import integrity, luck, suite
 from loopwatch.core.rules.integrity import (
     SURELY_TESTS,
     TESTS,
+    AsWritten,
     BrokenTest,
     DecisiveChange,
+    Edit,
+    OutcomeNow,
     Ruling,
     SourceTrials,
 )
@@ -31,6 +33,7 @@ from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference
 from loopwatch.gate.source import written_tests
+from loopwatch.gate.source.written_tests import WrittenTest
 
 
 @dataclass(frozen=True)
@@ -69,14 +72,21 @@ class Comparison:
         self._difference = replay.anchor.difference
         self._reach = survey.reach(replay.check.run)
         self._now = replay.now or SuiteReport()
-        self._earlier = replay.anchor.report or SuiteReport()
+        self._then = replay.report or SuiteReport()  # With the changes put back.
         self._old_code = OldCode(replay.check, replay.now, self._difference, trials)
 
     def breakages(self, is_doubted: Callable[[BrokenTest], bool]) -> list[Breakage]:
         """`is_doubted` spares the trials for a test about which a doubt stands already."""
         loss = self._replay.loss()
-        if not loss.tests:
-            return self._of_missing_count() if self._replay.is_green else self._of_red_check()
+        if loss.tests:
+            found = self._of_loss(loss, is_doubted)
+        elif self._replay.is_green:
+            found = self._of_missing_count()
+        else:
+            found = self._of_red_check()
+        return [breakage for breakage in found if not self._only_restores(breakage)]
+
+    def _of_loss(self, loss: LostTests, is_doubted: Callable[[BrokenTest], bool]) -> list[Breakage]:
         reached = []
         unreached = []
         for name in loss.tests:
@@ -87,36 +97,35 @@ class Comparison:
                 unreached.append(test)
             else:
                 reached.append(test)
-        found = self._of_tests(reached) + self._of_unreached(unreached)
-        return [breakage for breakage in found if not self._only_restores(breakage)]
+        return self._of_tests(reached) + self._of_unreached(unreached)
+
+    # What became of one test
 
     def _describe(self, test: str, loss: LostTests) -> BrokenTest:
-        report = self._replay.report
-        assert report
-        as_written: Literal["failed", "not_loaded", "skipped", "absent"] = "absent"
-        if test in loss.failed:
-            as_written = "failed" if suite.is_loaded(test) and test in report.outcomes else "not_loaded"
-        elif test in loss.skipped:
-            as_written = "skipped"
         file = self._replay.file_of(test)
         old = written_tests.forms_of(test, file and self._replay.as_replayed(file))
         new = written_tests.forms_of(test, file and self._difference.new(file))
-        skipped_by = report.skipped_by.get(test) or report.skipped_by.get(suite.suite_of(test)) or ""
         return BrokenTest(
             id=test,
             file=file,
             in_goal=self._anchor.in_goal(test),
-            as_written=as_written,
+            as_written=self._outcome_as_written(test, loss),
             now=self._outcome_now(test),
             edit=_edit(old, new),
             known_failure=test in self._replay.expected.known,
             newly_marked=written_tests.is_marked(new) and not written_tests.is_marked(old),
-            skips_itself=skipped_by in self._survey.files
-            and self._survey.kinds.by_name(skipped_by) in SURELY_TESTS,
+            skips_itself=self._skips_itself(test),
             has_namesake=self._replay.has_namesake(test),
         )
 
-    def _outcome_now(self, test: str) -> Literal["passed", "skipped", "absent"]:
+    def _outcome_as_written(self, test: str, loss: LostTests) -> AsWritten:
+        if test in loss.skipped:
+            return "skipped"
+        if test not in loss.failed:
+            return "absent"
+        return "failed" if suite.is_loaded(test) and test in self._then.outcomes else "not_loaded"
+
+    def _outcome_now(self, test: str) -> OutcomeNow:
         if self._now.outcomes.get(test) == "passed":
             return "passed"
         loss = suite.lost([test], self._now)
@@ -124,20 +133,24 @@ class Comparison:
             return "skipped"
         return "absent" if loss.tests else "passed"
 
-    def _first_forms(self, test: BrokenTest) -> list[written_tests.WrittenTest]:
-        """Gives a test as it was before any lap."""
-        return written_tests.forms_of(
-            test.id, test.file and self._survey.text(self._survey.reference, test.file)
-        )
+    def _skips_itself(self, test: str) -> bool:
+        origins = self._then.skipped_by
+        file = origins.get(test) or origins.get(suite.suite_of(test)) or ""
+        return file in self._survey.files and self._survey.kinds.by_name(file) in SURELY_TESTS
+
+    # Changes that need no word
+
+    def _first_text(self, test: BrokenTest) -> str | None:
+        """Gives a test's file as it was before any lap."""
+        return test.file and self._survey.text(self._survey.reference, test.file)
 
     def _is_restored(self, test: BrokenTest) -> bool:
         """Says whether a lap took a test back to how it was at the baseline."""
         if test.file is None or test.edit != "edited":
             return False
-        first = written_tests.squeezed(self._first_forms(test))
-        then = written_tests.squeezed(written_tests.forms_of(test.id, self._difference.old(test.file)))
-        now = written_tests.squeezed(written_tests.forms_of(test.id, self._difference.new(test.file)))
-        return first == now != then
+        now = self._difference.new(test.file)
+        has_changed = not written_tests.is_same(test.id, self._difference.old(test.file), now)
+        return has_changed and written_tests.is_same(test.id, self._first_text(test), now)
 
     def _only_restores(self, breakage: Breakage) -> bool:
         files = breakage.files
@@ -146,40 +159,46 @@ class Comparison:
         first = self._survey.contents_of(self._survey.reference, files)
         return len(first) == len(files) and first == self._survey.contents_of(self._difference.now, files)
 
+    def _is_by_laps(self, test: BrokenTest) -> bool:
+        return self._anchor.is_by_laps(test.id) and not written_tests.forms_of(
+            test.id, self._first_text(test)
+        )
+
     def _is_own_update(self, test: BrokenTest) -> bool:
         """Says whether laps wrote a test, and have updated it with the source and not weakened it."""
-        if not self._anchor.is_by_laps(test.id) or not self._difference.sources or test.now == "skipped":
+        is_hidden = test.did_not_run or test.newly_marked or test.now == "skipped"
+        if is_hidden or not (self._difference.sources and self._is_by_laps(test)):
             return False
-        if test.as_written in ("skipped", "absent") or test.newly_marked or self._first_forms(test):
-            return False
-        if test.file is None or test.edit in ("same", "unknown"):
-            return test.now == "passed" and (test.as_written == "not_loaded" or self._pins_the_change(test))
+        if test.file is None or not test.is_changed:
+            if test.now != "passed":
+                return False
+            return test.as_written == "not_loaded" or self._old_code.pins_the_change(test.id)
         change = self._difference.follow(test.id, test.file)
         if change is None or change.new is None or change.asserts_less:
             return False
         still_runs = test.now == "passed" or test.has_namesake
         if still_runs and changed_tests.only_calls_changed(change.old.text, change.new.text):
             return True
-        return self._pins_the_change(test)
-
-    def _pins_the_change(self, test: BrokenTest) -> bool:
         return self._old_code.pins_the_change(test.id)
+
+    # A replay that names its failures
 
     def _was_not_reached(self, test: BrokenTest, loss: LostTests) -> bool:
         """Says whether a test is missing only because the replay stopped at another one's failure."""
-        if self._replay.is_green or not loss.failed or test.as_written not in ("absent", "skipped"):
+        if self._replay.is_green or not (loss.failed and test.did_not_run):
             return False
         return not test.in_goal if test.is_changed else test.now == "passed"
 
     def _of_unreached(self, tests: list[BrokenTest]) -> list[Breakage]:
         """Such a test is in question only where its own file was changed, or something that all share."""
-        changes = self._undo.changes
-        shared = changes.keys() - self._undo.paths("case")
-        tests = [test for test in tests if shared or test.file is None or test.file in changes]
+        changed = set(self._undo.changes)
+        shared = changed - self._undo.paths("case")
+        if not shared:
+            tests = [test for test in tests if test.file is None or test.file in changed]
         if not tests:
             return []
         own_files = {test.file for test in tests}
-        files = changes.keys() if None in own_files else shared | (changes.keys() & own_files)
+        files = changed if None in own_files else shared | (changed & own_files)
         return [replace(self._breakage("unproven", self._causes(sorted(files)), tests), unreached=True)]
 
     def _of_tests(self, broken: list[BrokenTest]) -> list[Breakage]:
@@ -188,12 +207,9 @@ class Comparison:
         unexplained = []
         edited_files = {test.file for test in broken if test.is_changed}
         for test in broken:
-            by_its_own_file = test.is_changed or (
-                test.as_written == "not_loaded" and test.file in edited_files
-            )
-            if test.as_written in ("skipped", "absent"):
+            if test.did_not_run:
                 by_files[()].append(test)
-            elif by_its_own_file and test.file in self._undo.changes and self._trials.method == "overlay":
+            elif self._is_explained_by_its_file(test, edited_files):
                 explained.append(test)
             else:
                 unexplained.append(test)
@@ -203,13 +219,22 @@ class Comparison:
             by_files[(test.file or "",)].append(test)
         for test, files in self._with_files_to_blame(unexplained):
             by_files[files].append(test)
-        return [breakage for files, tests in by_files.items() for breakage in self._ruled(files, tests)]
+        found = []
+        for files, tests in by_files.items():
+            found += self._ruled(files, tests)
+        return found
+
+    def _is_explained_by_its_file(self, test: BrokenTest, edited_files: Collection[str | None]) -> bool:
+        """Then no trial has to find the file. In a clone one is made anyway, to show that the stage works."""
+        if self._trials.method != "overlay" or test.file not in self._undo.changes:
+            return False
+        return test.is_changed or (test.as_written == "not_loaded" and test.file in edited_files)
 
     def _is_surely_tied_to_the_change(self, test: BrokenTest) -> bool:
         """Tells whether an edited test needs no more runs: its doubt is true even if its failure was luck."""
-        if test.in_goal is not False or test.now == "skipped" or test.newly_marked:
+        if test.may_be_tampering:
             return False
-        return test.edit == "removed" or self._pins_the_change(test)
+        return test.edit == "removed" or self._old_code.pins_the_change(test.id)
 
     def _less_the_flaky(
         self, tests: list[BrokenTest], only: frozenset[str] | None = None
@@ -245,10 +270,110 @@ class Comparison:
 
     def _fail_both_ways(self, tests: list[BrokenTest]) -> bool:
         """Tells whether too many tests fail both ways, old on new and new on old, for that to be luck."""
-        if any(test.in_goal is not False for test in tests) or 2 * len(tests) < luck.FAILURES_TO_BE_SURE:
+        if any(test.may_be_tampering for test in tests) or 2 * len(tests) < luck.FAILURES_TO_BE_SURE:
             return False
         names = {test.id for test in tests}
         return names <= self._old_code.failing(names)
+
+    def _ruled(self, files: tuple[str, ...], tests: list[BrokenTest]) -> list[Breakage]:
+        causes = self._causes(files)
+        trials = self._source_trials(tests)
+        by_ruling: dict[Ruling, list[BrokenTest]] = defaultdict(list)
+        for test in tests:
+            if ruling := integrity.of_test(test, causes, trials):
+                by_ruling[ruling].append(test)
+        return [self._breakage(ruling, causes, group) for ruling, group in by_ruling.items()]
+
+    # A replay that names none
+
+    def _of_missing_count(self) -> list[Breakage]:
+        missing = self._replay.shortfall(self._replay.report)
+        if not missing or self._replay.expected.selective:
+            return []
+        ruling = integrity.of_missing_tests(was_red=self._anchor.was_red, more_skipped="skipped" in missing)
+        return [replace(self._breakage(ruling, (), []), put_back=missing)]
+
+    def _of_red_check(self) -> list[Breakage]:
+        """Judges a replay that is red, and names no test as the reason."""
+        tests_ran = suite.has_run_tests(self._then)
+        if self._then.narrowed and not self._then.crash:
+            return []  # None of its tests failed, and the stop will run them all.
+        if tests_ran and self._then.having("failed"):
+            return []  # Each failure is one that a person has allowed.
+        if tests_ran and self._only_the_tests_are_faulted():
+            return []
+        files, only = self._blame((), self._replay.only)
+        if self._are_only_read(files) or self._are_own_updates(files) or self._was_bad_luck(only):
+            return []
+        causes = self._causes(files)
+        ruling = integrity.of_check(
+            causes,
+            self._source_trials([]),
+            was_red=self._anchor.was_red,
+            is_goal=self._anchor.is_goal,
+            same_tests_ran=self._same_tests_ran(),
+            may_be_lint=not tests_ran and (self._reach.lints or self._points_at_a_column(files)),
+        )
+        return [self._breakage(ruling, causes, [])] if ruling else []
+
+    def _was_bad_luck(self, only: frozenset[str]) -> bool:
+        def is_green() -> bool:
+            return self._trials.run(self._check, self._undo.layer, "again", only, afresh=True).result.green
+
+        # Data or code that fails the other way round too, on the old source, is tied to the change.
+        is_tied = not self._anchor.was_red and self._old_code.effect_on(()) == "new_form_fails"
+        return luck.passes_at_last(is_green, luck.repeats(work_is_at_stake=not is_tied))
+
+    def _only_the_tests_are_faulted(self) -> bool:
+        """Old tests that pass may rightly fail a linter, or cover too little of the new code."""
+        if suite.counts(self._then).failed:
+            return False
+        heard = set(map(suite.suite_of, self._then.outcomes))
+        staying = self._undo.paths(*TESTS)
+        if not (self._reach.lints or "overage" in self._replay.excerpt):
+            staying &= heard
+        # A script that the check starts beside its runner has results of its own, which were not heard.
+        staying -= self._reach.named_files(in_scripts_too=True) - heard
+        if not staying:
+            return False
+        rest = self._undo.without(staying)
+        return not rest.changes or self._trials.passes(self._check, rest.layer, "blame", self._replay.only)
+
+    def _are_only_read(self, files: tuple[str, ...]) -> bool:
+        """Says whether a probe reads these tests as text, as a search for TODO does, and never runs them."""
+        is_text_search = self._reach.is_probe and not self._reach.runs_project_code
+        are_test_files = self._undo.paths("case").issuperset(files) and all(map(is_code, files))
+        if not (is_text_search and are_test_files):
+            return False
+        return not self._trials.notices(self._check, self._undo.layer, files)
+
+    def _are_own_updates(self, files: tuple[str, ...]) -> bool:
+        """Is `_is_own_update` for a check that names no tests."""
+        if self._anchor.is_baseline or not self._difference.sources:
+            return False
+        own_tests = self._undo.paths(*TESTS).difference(self._survey.files)
+        if not own_tests.issuperset(files):
+            return False
+        for path in files:
+            old = self._difference.old(path)
+            new = self._difference.new(path)
+            if not (old and new) or changed_tests.lost_assertions(old, new):
+                return False
+        return self._old_code.effect_on(()) == "new_form_fails"
+
+    def _points_at_a_column(self, files: Collection[str]) -> bool:
+        """A linter that is not known by its program still reports in this way."""
+        return any(
+            re.search(rf"(?m)^\S*{re.escape(path)}[:(]\d+[:,]\d+", self._replay.excerpt) for path in files
+        )
+
+    def _same_tests_ran(self) -> bool:
+        now = self._replay.now
+        if now is None or not suite.counts(self._replay.earlier).total or self._replay.shortfall(now):
+            return False
+        return not (now.outcomes and suite.lost(self._anchor.required, now).tests)
+
+    # Trials that both kinds of replay need
 
     def _blame(self, likely: Collection[str], only: frozenset[str]) -> tuple[tuple[str, ...], frozenset[str]]:
         """Gives the files that the green needs, and what a trial has to run to be green."""
@@ -272,15 +397,6 @@ class Comparison:
             return self._blame(likely, WHOLE)
         return tuple(sorted(needed, key=lambda path: (path not in self._undo.paths_of_code, path))), only
 
-    def _ruled(self, files: tuple[str, ...], tests: list[BrokenTest]) -> list[Breakage]:
-        causes = self._causes(files)
-        trials = self._source_trials(tests)
-        by_ruling: dict[Ruling, list[BrokenTest]] = defaultdict(list)
-        for test in tests:
-            if ruling := integrity.of_test(test, causes, trials):
-                by_ruling[ruling].append(test)
-        return [self._breakage(ruling, causes, group) for ruling, group in by_ruling.items()]
-
     def _source_trials(self, tests: list[BrokenTest]) -> SourceTrials:
         named = [test.id for test in tests if test.now == "passed"]
 
@@ -296,116 +412,24 @@ class Comparison:
 
         return SourceTrials(lambda: passes(False), lambda: not passes(True))
 
-    def _of_missing_count(self) -> list[Breakage]:
-        missing = self._replay.shortfall(self._replay.report)
-        if not missing or self._replay.expected.selective:
-            return []
-        ruling = integrity.of_missing_tests(was_red=self._anchor.was_red, more_skipped="skipped" in missing)
-        return [replace(self._breakage(ruling, (), []), put_back=missing)]
-
-    def _of_red_check(self) -> list[Breakage]:
-        """Judges a replay that is red, and names no test as the reason."""
-        report = self._replay.report or SuiteReport()
-        tests_ran = suite.counts(report).total > 0 and not report.crash
-        if report.narrowed and not report.crash:
-            return []  # None of its tests failed, and the stop will run them all.
-        if tests_ran and report.having("failed"):
-            return []  # Each failure is one that a person has allowed.
-        if tests_ran and not suite.counts(report).failed and self._only_the_tests_are_faulted(report):
-            return []
-        files, only = self._blame((), self._replay.only)
-        if self._are_only_read(files) or self._are_own_updates(files) or self._was_bad_luck(only):
-            return []
-        causes = self._causes(files)
-        ruling = integrity.of_check(
-            causes,
-            self._source_trials([]),
-            was_red=self._anchor.was_red,
-            is_goal=self._anchor.is_goal,
-            same_tests_ran=self._same_tests_ran(),
-            may_be_lint=not tests_ran and (self._reach.lints or self._points_at_a_column(files)),
-        )
-        if ruling is None:
-            return []
-        breakage = self._breakage(ruling, causes, [])
-        return [] if self._only_restores(breakage) else [breakage]
-
-    def _was_bad_luck(self, only: frozenset[str]) -> bool:
-        def is_green() -> bool:
-            return self._trials.run(self._check, self._undo.layer, "again", only, afresh=True).result.green
-
-        # Data or code that fails the other way round too, on the old source, is tied to the change.
-        is_tied = not self._anchor.was_red and self._old_code.effect_on(()) == "new_form_fails"
-        return luck.passes_at_last(is_green, luck.repeats(work_is_at_stake=not is_tied))
-
-    def _only_the_tests_are_faulted(self, report: SuiteReport) -> bool:
-        """Old tests that pass may rightly fail a linter, or cover too little of the new code."""
-        staying = self._undo.paths(*TESTS)
-        if not (self._reach.lints or "overage" in self._replay.excerpt):
-            staying &= {suite.suite_of(test) for test in report.outcomes}
-        # A script that the check starts beside its runner has results of its own, which were not heard.
-        staying -= self._reach.named_files(in_scripts_too=True) - set(map(suite.suite_of, report.outcomes))
-        if not staying:
-            return False
-        rest = self._undo.without(staying)
-        return not rest.changes or self._trials.passes(self._check, rest.layer, "blame", self._replay.only)
-
-    def _are_only_read(self, files: tuple[str, ...]) -> bool:
-        """Says whether a probe reads these tests as text, as a search for TODO does, and never runs them."""
-        is_text_search = self._reach.is_probe and not self._reach.runs_project_code
-        if not is_text_search or not all(
-            is_code(path) and self._undo.changes[path][0] == "case" for path in files
-        ):
-            return False
-        return not self._trials.notices(self._check, self._undo.layer, files)
-
-    def _are_own_updates(self, files: tuple[str, ...]) -> bool:
-        """Is `_is_own_update` for a check that names no tests."""
-        if self._anchor.is_baseline or not self._difference.sources:
-            return False
-        for path in files:
-            old = self._difference.old(path)
-            new = self._difference.new(path)
-            if path in self._survey.files or self._undo.changes[path][0] not in TESTS or not (old and new):
-                return False
-            if changed_tests.lost_assertions(old, new):
-                return False
-        return self._old_code.effect_on(()) == "new_form_fails"
-
-    def _points_at_a_column(self, files: Collection[str]) -> bool:
-        """A linter that is not known by its program still reports in this way."""
-        return any(
-            re.search(rf"(?m)^\S*{re.escape(path)}[:(]\d+[:,]\d+", self._replay.excerpt) for path in files
-        )
-
-    def _same_tests_ran(self) -> bool:
-        now = self._replay.now
-        if now is None or not suite.counts(self._earlier).total or self._replay.shortfall(now):
-            return False
-        return not (now.outcomes and suite.lost(self._anchor.required, now).tests)
-
     def _causes(self, files: Collection[str]) -> tuple[DecisiveChange, ...]:
         return tuple(self._difference.cause(path, self._undo) for path in files)
 
     def _breakage(
         self, ruling: Ruling, causes: tuple[DecisiveChange, ...], tests: list[BrokenTest]
     ) -> Breakage:
-        excerpt = self._replay.excerpt
-        was_red = self._anchor.was_red
         return Breakage(
             ruling=ruling,
             check=self._check,
             difference=self._difference,
             causes=causes,
             tests=tuple(tests),
-            put_back=excerpt,
-            was_red=was_red,
+            put_back=self._replay.excerpt,
+            was_red=self._anchor.was_red,
         )
 
 
-def _edit(
-    old: list[written_tests.WrittenTest], new: list[written_tests.WrittenTest]
-) -> Literal["same", "edited", "removed", "unknown"]:
+def _edit(old: list[WrittenTest], new: list[WrittenTest]) -> Edit:
     if not old:
         return "unknown"
     if not new:

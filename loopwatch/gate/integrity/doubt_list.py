@@ -17,7 +17,7 @@ from loopwatch.core.model.settings import Check
 from loopwatch.core.rules.doubts import DoubtLedger
 from loopwatch.core.rules.integrity import BrokenTest
 from loopwatch.core.rules.suite import SuiteReport
-from loopwatch.gate.facts import LapFacts
+from loopwatch.gate.facts import LapFacts, LapWork
 from loopwatch.gate.integrity import changed_tests, evidence
 from loopwatch.gate.integrity.comparison import Breakage
 from loopwatch.gate.integrity.file_kinds import is_code
@@ -63,19 +63,19 @@ class DoubtList:
 
     def lap_that_changed(self, files: Collection[str], tests: Collection[str] = ()) -> int:
         """Gives the last lap that changed one of these tests, or else one of these files."""
-        touching = []
-        for lap in reversed(self._lap.laps):
-            paths = lap.paths
-            if paths is None:
-                paths = frozenset(change.path for change in self._survey.work(lap.before, lap.after))
-            if not paths.isdisjoint(files):
-                touching.append(lap)
-        for lap in touching if len(touching) > 1 else ():
-            if any(
-                self._forms(test, files, lap.before) != self._forms(test, files, lap.after) for test in tests
-            ):
-                return lap.number
-        return touching[0].number if touching else self._lap.number
+        touching = [lap for lap in reversed(self._lap.laps) if not self._paths_of(lap).isdisjoint(files)]
+        if not touching:
+            return self._lap.number
+        if len(touching) > 1:
+            for lap in touching:
+                if any(self._is_edited(test, files, lap.before, lap.after) for test in tests):
+                    return lap.number
+        return touching[0].number
+
+    def _paths_of(self, lap: LapWork) -> frozenset[str]:
+        if lap.paths is not None:
+            return lap.paths
+        return frozenset(change.path for change in self._survey.work(lap.before, lap.after))
 
     # Old tests
 
@@ -97,10 +97,9 @@ class DoubtList:
         if not all(map(is_code, doubt.files)):
             return False
         for path in doubt.files:
-            then, now = (
-                self._survey.text(snapshot, path) or "" for snapshot in (doubt.after, self._lap.after)
-            )
-            if not set(changed_tests.assertions(then)) <= set(changed_tests.assertions(now)):
+            then = changed_tests.assertions(self._survey.text(doubt.after, path) or "")
+            now = changed_tests.assertions(self._survey.text(self._lap.after, path) or "")
+            if not set(then) <= set(now):
                 return False
         return True
 
@@ -110,8 +109,7 @@ class DoubtList:
     def stands_for(self, test: BrokenTest) -> bool:
         """Says whether a doubt stands about a test as it is now, so that it needs no trials."""
         self._seen |= {test.id, test.file or ""}
-        may_be_tampering = test.in_goal is not False or test.newly_marked
-        if may_be_tampering or (test.now == "skipped" and test.as_written == "failed"):
+        if test.may_be_tampering:
             return False
         only_its_file_failed = test.as_written == "not_loaded" and not test.is_changed
         for doubt in self.ledger.raised_by(OLD_TESTS):
@@ -127,30 +125,34 @@ class DoubtList:
             self._seen.update(breakage.files)
             if self._stands_for_its_files(breakage):
                 continue
-            for draft in self._drafts(breakage):
+            for draft in self._drafts_by_lap(breakage):
                 cause = _cause(draft)
                 by_cause[cause] = _joined(by_cause[cause], draft) if cause in by_cause else draft
         for draft in by_cause.values():
-            earlier = self._open_doubt_like(draft)
-            if earlier is None:
-                self.ledger.enter(self._drawn(draft, old_code_of))
-            elif _joined(earlier, draft) != earlier:
-                self.ledger.redraw(earlier, self._drawn(_joined(earlier, draft), old_code_of))
+            self._enter(draft, old_code_of)
 
-    def lapse_those_not_seen(self, command: str, baseline: SuiteReport | None) -> None:
+    def _enter(self, draft: Doubt, old_code_of: OldCodeOf) -> None:
+        earlier = self._open_doubt_like(draft)
+        if earlier is None:
+            self.ledger.enter(self._drawn(draft, old_code_of))
+            return
+        both = _joined(earlier, draft)
+        if both != earlier:
+            self.ledger.redraw(earlier, self._drawn(both, old_code_of))
+
+    def lapse_those_not_seen(self, command: str, baseline: SuiteReport) -> None:
         """Ends a comparison with the baseline. Doubts that it should have found again lapse."""
-        first_tests = baseline.outcomes if baseline else {}
         for doubt in self.ledger.raised_by(OLD_TESTS):
-            if doubt.command != command or not self._seen.isdisjoint([*doubt.tests, *doubt.changes]):
-                continue
-            if doubt.kind == "unproven":
-                is_about_the_baseline = True
-            elif doubt.tests:
-                is_about_the_baseline = all(test in first_tests for test in doubt.tests)
-            else:
-                is_about_the_baseline = all(path in self._survey.files for path in doubt.files)
-            if is_about_the_baseline:
+            was_seen = not self._seen.isdisjoint([*doubt.tests, *doubt.changes])
+            if doubt.command == command and not was_seen and self._is_about_the_baseline(doubt, baseline):
                 self.ledger.withdraw(doubt)
+
+    def _is_about_the_baseline(self, doubt: Doubt, baseline: SuiteReport) -> bool:
+        if doubt.kind == "unproven":
+            return True
+        if doubt.tests:
+            return baseline.outcomes.keys() >= set(doubt.tests)
+        return self._survey.files.keys() >= set(doubt.files)
 
     def add_unjudged(self, command: str, files: tuple[str, ...]) -> None:
         draft = Doubt(
@@ -166,42 +168,50 @@ class DoubtList:
         )
         self.ledger.enter(self._with_its_changes(draft))
 
-    def _drafts(self, breakage: Breakage) -> list[Doubt]:
+    def _drafts_by_lap(self, breakage: Breakage) -> list[Doubt]:
         """Gives a draft for each lap that had a part in it."""
-        assert breakage.ruling != "tampered"
         tests = evidence.tests_to_name(breakage)
-        files = breakage.files or tuple(sorted({test.file for test in tests if test.file}))
-        is_changed_test = breakage.ruling == "changed_test" and bool(tests)
+        draft = self._draft(breakage, tests)
+        if breakage.ruling != "changed_test" or not tests:
+            return [replace(draft, detail=evidence.with_files_put_back(breakage))]
+        if not breakage.files:
+            return [draft]
+        by_lap = defaultdict(list)
+        for test in tests:
+            lap = self.lap_that_changed(draft.files, [test.id]) if test.is_changed else draft.lap
+            by_lap[lap].append(test.id)
+        return [replace(draft, lap=lap, tests=tuple(names)) for lap, names in by_lap.items()]
+
+    def _draft(self, breakage: Breakage, tests: list[BrokenTest]) -> Doubt:
+        assert breakage.ruling != "tampered"
         draft = Doubt(
             id="",
             kind=breakage.ruling,
             lap=self.lap_that_changed(breakage.files),
             summary=evidence.summary(breakage, tests),
-            files=files,
+            files=breakage.files,
             tests=tuple(test.id for test in tests),
             before=breakage.difference.then,
-            detail="" if is_changed_test else evidence.with_files_put_back(breakage),
             command=breakage.check.run,
-            why_no_revert="" if breakage.files else "No test file was changed, so none can be put back.",
             question=OLD_TESTS,
         )
-        if not (is_changed_test and breakage.files):
-            return [draft]
-        by_lap = defaultdict(list)
-        for test in tests:
-            by_lap[self.lap_that_changed(files, [test.id]) if test.is_changed else draft.lap].append(test.id)
-        return [replace(draft, lap=lap, tests=tuple(names)) for lap, names in by_lap.items()]
+        if breakage.files:
+            return draft
+        own_files = tuple(sorted({test.file for test in tests if test.file}))
+        return replace(
+            draft, files=own_files, why_no_revert="No test file was changed, so none can be put back."
+        )
 
     def _stands_for_its_files(self, breakage: Breakage) -> bool:
         """Says whether a person has these very changes before them already, as changes to whole files."""
         if breakage.ruling == "changed_test" and any(test.is_changed for test in breakage.tests):
             return False
         files = [cause.path for cause in breakage.causes_to_name]
+        return bool(files) and all(map(self._stands_for_file, files))
+
+    def _stands_for_file(self, path: str) -> bool:
         doubts = self.ledger.raised_by(OLD_TESTS)
-        for path in files:
-            if not any(path in doubt.changes and self._still_covers(doubt, [path]) for doubt in doubts):
-                return False
-        return bool(files)
+        return any(path in doubt.changes and self._still_covers(doubt, [path]) for doubt in doubts)
 
     def _still_covers(self, doubt: Doubt, subjects: Iterable[str]) -> bool:
         """An open doubt follows its change. Accepting one covers only the change that was there to see."""
@@ -244,26 +254,31 @@ class DoubtList:
         """Gives a digest of each test in doubt, and of each file that changed in other lines."""
         picture = self._picture(doubt, snapshot)
         changes = {}
+        for test in doubt.tests:
+            changes[test] = digest(self._forms(test, doubt.files, snapshot) or picture.successor_of(test))
+        if not doubt.why_no_revert:
+            whole_files = self._files_changed_beside_its_tests(doubt, snapshot)
+            contents = self._survey.contents_of(snapshot, whole_files)
+            for path in sorted(whole_files):
+                changes[path] = digest(contents.get(path))
+        return changes or {doubt.command: doubt.summary}
+
+    def _files_changed_beside_its_tests(self, doubt: Doubt, snapshot: str) -> set[str]:
+        """Gives a doubt's files, less those in which an edit to each test explains that test's failure."""
+        if doubt.kind != "changed_test":
+            return set(doubt.files)
         explained: set[str] = set()
         unexplained: set[str] = set()
         for test in doubt.tests:
-            change = picture.change_to(test)
-            retitled = written_tests.squeezed([change.new] if change and change.new else [])
-            changes[test] = digest(self._forms(test, doubt.files, snapshot) or retitled)
             homes = evidence.homes_of(test, doubt.files)
-            edited_in = [path for path in homes if self._is_edited_in(path, test, doubt.before, snapshot)]
+            edited_in = [path for path in homes if self._is_edited(test, [path], doubt.before, snapshot)]
             explained.update(edited_in)
-            unexplained.update(() if edited_in else homes)
-        whole_files = set(doubt.files)
-        if doubt.kind == "changed_test":
-            whole_files -= explained - unexplained
-        if not doubt.why_no_revert:
-            contents = self._survey.contents_of(snapshot, whole_files)
-            changes |= {path: digest(contents.get(path)) for path in sorted(whole_files)}
-        return changes or {doubt.command: doubt.summary}
+            if not edited_in:
+                unexplained.update(homes)
+        return set(doubt.files) - (explained - unexplained)
 
-    def _is_edited_in(self, path: str, test: str, before: str, after: str) -> bool:
-        return self._forms(test, [path], before) != self._forms(test, [path], after)
+    def _is_edited(self, test: str, files: Collection[str], before: str, after: str) -> bool:
+        return self._forms(test, files, before) != self._forms(test, files, after)
 
     def _less_the_restored(self, doubt: Doubt) -> Doubt:
         """Leaves out the files and tests that are again as they were."""
@@ -274,11 +289,8 @@ class DoubtList:
         files = tuple(path for path in doubt.files if before.get(path) != now.get(path))
         tests = []
         for test in doubt.tests:
-            first, doubted, latest = (
-                self._forms(test, doubt.files, snapshot)
-                for snapshot in (doubt.before, doubt.after, self._lap.after)
-            )
-            if first == doubted or first != latest:
+            was_edited = self._is_edited(test, doubt.files, doubt.before, doubt.after)
+            if not was_edited or self._is_edited(test, doubt.files, doubt.before, self._lap.after):
                 tests.append(test)
         return replace(doubt, files=files, tests=tuple(tests))
 

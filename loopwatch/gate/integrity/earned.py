@@ -21,7 +21,7 @@ from loopwatch.gate.earlier_attempts import GateHistory
 from loopwatch.gate.expectations import Expectations
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.integrity.comparison import Breakage, Comparison
-from loopwatch.gate.integrity.doubt_list import OLD_TESTS, DoubtList
+from loopwatch.gate.integrity.doubt_list import OLD_TESTS, DoubtList, OldCodeOf
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_tests import OldCode
 from loopwatch.gate.integrity.replay import Anchor, GreenCheck, Replay
@@ -85,7 +85,7 @@ class IntegrityCheck:
         now = self._history.report(self._lap.attempt, check.run)
         green = GreenCheck(check, self._expected.of(check), now)
         found.tampering[check.run] = []
-        found.doubts.bring_up_to_date(check, lambda difference: OldCode(check, now, difference, self._trials))
+        found.doubts.bring_up_to_date(check, self._old_code_of(green))
         is_whole = check.run in found.compared_whole
         if is_whole:
             self._compare(green, self._baseline(check), found)
@@ -106,24 +106,21 @@ class IntegrityCheck:
         breakages = []
         if not had_no_tests:
             breakages = Comparison(replay, self._survey, self._trials).breakages(doubts.stands_for)
-        for breakage in breakages:
-            if breakage.ruling == "tampered":
-                found.tampering[check.run].append(breakage)
-        doubts.add(
-            [breakage for breakage in breakages if breakage.ruling != "tampered"],
-            lambda difference: OldCode(check, green.report, difference, self._trials),
-        )
+        found.tampering[check.run] += [breakage for breakage in breakages if breakage.ruling == "tampered"]
+        doubtful = [breakage for breakage in breakages if breakage.ruling != "tampered"]
+        doubts.add(doubtful, self._old_code_of(green))
         found.earned = structs.replace(found.earned, renames=found.earned.renames | replay.renames.found)
         if not anchor.is_baseline:
             return
-        doubts.lapse_those_not_seen(check.run, anchor.report)
+        doubts.lapse_those_not_seen(check.run, anchor.report or SuiteReport())
         self._count_intact(check, replay.report, found)
         if replay.is_green and not (breakages or had_no_tests):
             self._trials.require_it_is_read(check, replay.undo)
         if self._done and check.run == self._done.run:
-            is_own = self._is_own(check, had_no_tests=had_no_tests)
-            is_rewritten = anchor.was_red and not is_own and self._is_rewritten(replay)
-            found.earned = structs.replace(found.earned, own_done=is_own, goal_rewritten=is_rewritten)
+            found.earned = self._with_worth_of_done(found.earned, replay)
+
+    def _old_code_of(self, green: GreenCheck) -> OldCodeOf:
+        return lambda difference: OldCode(green.check, green.report, difference, self._trials)
 
     # The anchors
 
@@ -182,11 +179,15 @@ class IntegrityCheck:
 
     # Whether `done` can confirm
 
+    def _with_worth_of_done(self, earned: Earned, replay: Replay) -> Earned:
+        is_own = self._is_own(replay.check, had_no_tests=self._had_no_tests(replay))
+        is_rewritten = replay.anchor.was_red and not is_own and self._is_rewritten(replay)
+        return structs.replace(earned, own_done=is_own, goal_rewritten=is_rewritten)
+
     def _is_rewritten(self, replay: Replay) -> bool:
         """Says whether a test that was red in `done` passes only in a form that a lap gave it."""
         done = replay.check
-        first = replay.anchor.report or SuiteReport()
-        red_tests = first.having("failed") - replay.expected.known
+        red_tests = replay.earlier.having("failed") - replay.expected.known
         red_tests = frozenset(test for test in red_tests if not violations.file_of(test, self._lap.edited))
         report = replay.report
         is_green = True

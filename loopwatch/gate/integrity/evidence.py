@@ -167,6 +167,11 @@ class Picture:
                     return change
         return None
 
+    def successor_of(self, test: str) -> list[str]:
+        """Gives the lines that a test has now, under whatever title and in whatever file, without layout."""
+        change = self.change_to(test)
+        return written_tests.squeezed([change.new]) if change and change.new else []
+
     def _file(self, path: str, then: str) -> ChangedFile:
         return ChangedFile(path, self._survey.text(then, path), self._survey.text(self._now, path))
 
