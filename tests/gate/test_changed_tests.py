@@ -60,9 +60,22 @@ def test_a_snapshot_that_is_named_after_one_test_runs_only_that(snapshot, reader
 
 
 @slow
+def test_a_lap_that_changes_only_tests_runs_the_suite_once_and_the_stop_finds_what_that_hid(green, tmp_path):
+    (tmp_path / "due").write_text("900")
+    tests = TESTS.replace("900", f"int(open('{tmp_path}/due').read())")
+    bench = green({FILE: tests})
+    (tmp_path / "due").write_text("800")
+    assert_clean(bench.lap({FILE: TESTS, "tests/conftest.py": "", "NOTES.md": "Tidied.\n"}))
+    assert len(bench.logs()) == 1
+    bench.confirm()
+    assert [(doubt.kind, doubt.lap) for doubt in bench.doubts] == [("changed_test", 1)]
+
+
+@slow
 def test_a_lap_that_formats_the_tests_runs_the_suite_once(green):
     bench = green({"tests/conftest.py": "'''Old.'''\n"})
-    assert_clean(bench.lap({"tests/conftest.py": "'''New.'''\n", FILE: TESTS.replace("(0)", "(\n0,\n)")}))
+    formatted = {"tests/conftest.py": "'''New.'''\n", FILE: TESTS.replace("(0)", "(\n0,\n)")}
+    assert_clean(bench.lap(formatted | {"charge.py": RIGHT + "\n"}))
     assert len(bench.logs()) == 1
 
 

@@ -91,6 +91,9 @@ class Replay:
         return self.anchor.report or SuiteReport()
 
     def run(self) -> None:
+        if self._would_repeat_the_anchor():
+            self.report = self.earlier
+            return
         only = WHOLE if self.anchor.is_baseline else self._tests_in_question()
         if only is not None and self.undo.changes:
             self._take(self._trials.run(self.check, self.undo.layer, "replay", only), only)
@@ -225,6 +228,20 @@ class Replay:
         return renamed.decode() if renamed else self._difference.old(path)
 
     # What is run
+
+    def _would_repeat_the_anchor(self) -> bool:
+        """Tells whether laps changed only tests and prose since a run in which every test passed.
+
+        With those put back, it is that run again. What has changed outside the snapshot is found at the stop.
+        """
+        anchor = self.anchor
+        if anchor.is_baseline or anchor.by_person or self._allowance.has_any or not self.undo.changes:
+            return False
+        has_all_passed = self.earlier.exit_code == 0 and anchor.required <= self.earlier.having("passed")
+        staying = self._difference.kinds.keys() - self.undo.changes.keys()
+        if not has_all_passed or any(self._difference.kinds[path] != "prose" for path in staying):
+            return False
+        return all(self._difference.kinds[path] in TESTS for path in self.undo.changes)
 
     def _tests_in_question(self) -> frozenset[str] | None:
         """Gives the tests and files that a lap may have weakened: WHOLE for any, and None for none."""
