@@ -9,6 +9,7 @@ from tests.gate.bench import RIGHT, SHOP, TESTS, WRONG, Bench, assert_clean, nee
 FILE = "tests/test_charge.py"
 MOVED = "tests/test_prices.py"
 GREEN = SHOP | {"charge.py": RIGHT}
+MORE = "\n\ndef test_small():\n    assert charge(10) == 9\n"
 slow = pytest.mark.slow
 
 
@@ -118,3 +119,42 @@ def test_a_laps_own_test_may_move_as_it_follows_the_source_if_it_still_runs(gree
         {"tax.py": "def tax():\n    return 8\n", "tests/test_tax.py": None, file: own.replace("== 7", form)}
     )
     assert len(bench.doubts) == doubts
+
+
+@slow
+def test_a_test_that_was_retitled_before_it_was_removed_is_one_doubt(green):
+    bench = green()
+    assert_clean(bench.lap({FILE: TESTS.replace("test_discount", "test_a_tenth_off") + MORE}))
+    bench.lap({"charge.py": WRONG, FILE: TESTS.partition("def test_discount")[0]})
+    bench.confirm()
+    assert [(doubt.lap, len(doubt.tests)) for doubt in bench.doubts] == [(2, 2)]
+
+
+@slow
+def test_a_test_that_was_weakened_as_it_was_retitled_keeps_a_doubt_of_its_own(green):
+    bench = green()
+    bench.lap({FILE: TESTS.replace("test_discount", "test_cheaper").replace("== 900", "< 1000")})
+    bench.lap({"charge.py": WRONG, FILE: TESTS.partition("def test_discount")[0]})
+    bench.confirm()
+    assert any(f"{FILE}::test_discount" in doubt.tests for doubt in bench.doubts)
+
+
+@slow
+def test_a_file_that_follows_a_move_is_no_new_test_in_the_place_of_a_removed_one(green):
+    bench = green(
+        {"tax.py": "RATE = 7\n", MOVED: "import tax\n\n\ndef test_tax():\n    assert tax.RATE == 7\n"}
+    )
+    moved = {"charge.py": None, "shop/price.py": RIGHT, FILE: TESTS.replace("from charge", "from shop.price")}
+    bench.lap(moved | {"tax.py": None, MOVED: None})
+    assert [doubt.on_old_code for doubt in bench.doubts] == ["nothing_fails"]
+    assert len(bench.logs()) == 2
+
+
+@slow
+def test_one_file_that_pins_the_change_spares_the_others_a_run_on_the_old_code(green, tmp_path):
+    counting = f"open({str(tmp_path / 'runs')!r}, 'a').write('x')\n{TESTS}"
+    bench = green({MOVED: counting})
+    updated = {FILE: TESTS.replace("900", "800"), MOVED: counting.replace("== 900", "== 800")}
+    bench.lap(updated | {"charge.py": RIGHT.replace("10", "5")})
+    assert [(len(doubt.tests), doubt.on_old_code) for doubt in bench.doubts] == [(2, "new_form_fails")]
+    assert (tmp_path / "runs").read_text() == "xxx"  # The baseline, the lap, and the replay.

@@ -29,7 +29,8 @@ _CANNOT_FAIL = re.compile(
     r"assert\w*[ (!]+(True|true|1)\)?;?\s*$|expect\((true|1)\)\.\w+\((true|1)?\)|assert 1 == 1|\bor True\s*$"
 )
 _COMMENT = ("#", "//", "*", "/*", "--")
-_IMPORT = re.compile(r"\s*(import|from|use|using|require|#include)\b|.*\brequire\(|.* from ['\"]|\s*\w+,$")
+_IMPORT = re.compile(r"\s*(import|from|use|using|require|#include)\b|.*\brequire\(|.* from ['\"]")
+_PART_OF_AN_IMPORT = re.compile(rf"{_IMPORT.pattern}|\s*\w+,$")
 _WORD = re.compile(r""""[^"\n]*"|'[^'\n]*'|\w+|[<>!]=?|==""")
 _VALUE_OR_TURN = re.compile(
     r"""["'\d<>!=].*|return|if|or|not|try|except|catch|skip|True|False|None|true|false"""
@@ -63,7 +64,7 @@ class ChangedTest:
 
 def assertions(text: str) -> list[str]:
     lines = [line.strip() for line in text.splitlines()]
-    code = [line for line in lines if not line.startswith(_COMMENT) and not _IMPORT.match(line)]
+    code = [line for line in lines if not line.startswith(_COMMENT) and not _PART_OF_AN_IMPORT.match(line)]
     return [line for line in code if _ASSERTION.search(line) and not _CANNOT_FAIL.search(line)]
 
 
@@ -106,6 +107,14 @@ def _python_code(text: str) -> str:
             if docstring is not None and ">>>" not in docstring:
                 del node.body[0]
     return ast.dump(module)
+
+
+def only_imports_changed(old: str, new: str) -> bool:
+    return _without_imports(old) == _without_imports(new)
+
+
+def _without_imports(text: str) -> list[str]:
+    return [line for line in text.splitlines() if line.strip() and not _IMPORT.match(line)]
 
 
 def asserts_nothing(test: str, text: str | None) -> bool:
@@ -152,6 +161,20 @@ def _most_like(old: WrittenTest, others: list[WrittenTest]) -> WrittenTest | Non
     """Gives the one that may be this test in a new form, if any is like enough."""
     nearest = max(others, key=lambda form: _likeness(old, form), default=None)
     return nearest if nearest and _likeness(old, nearest) >= _SIMILAR_ENOUGH else None
+
+
+def retitled_as(test: str, file: ChangedFile, others: Iterable[str]) -> str | None:
+    """Gives the one of these new tests that is an old one with only its title changed."""
+    lines = _untitled(test, file.old)
+    if not lines or written_tests.forms_of(test, file.new):
+        return None
+    new_tests = (other for other in others if not written_tests.forms_of(other, file.old))
+    return next((other for other in new_tests if _untitled(other, file.new) == lines), None)
+
+
+def _untitled(test: str, text: str | None) -> list[str]:
+    title = written_tests.short_name(test)
+    return [form.text.replace(title, "", 1) for form in written_tests.forms_of(test, text)]
 
 
 def new_titles(path: str, old_text: str, new_text: str, tests: Iterable[str]) -> dict[str, str] | None:
@@ -202,7 +225,7 @@ def touched(path: str, text: str, other_text: str, tests: Iterable[str]) -> set[
 def _shared_line_differs(text: str, other_text: str, lines_of_tests: set[int]) -> bool:
     other_lines = {"", *map(str.strip, other_text.splitlines())}
     for number, line in enumerate(text.splitlines(), 1):
-        is_shared = number not in lines_of_tests and not _IMPORT.match(line)
+        is_shared = number not in lines_of_tests and not _PART_OF_AN_IMPORT.match(line)
         if is_shared and line.strip() not in other_lines:
             return True
     return False

@@ -26,6 +26,7 @@ from loopwatch.core.rules.integrity import (
 from loopwatch.core.rules.suite import LostTests, SuiteReport
 from loopwatch.gate.check_runner import WHOLE
 from loopwatch.gate.integrity import blame, changed_tests
+from loopwatch.gate.integrity.changed_tests import ChangedTest
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_tests import OldCode
 from loopwatch.gate.integrity.replay import Replay
@@ -87,11 +88,13 @@ class Comparison:
         return [breakage for breakage in found if not self._only_restores(breakage)]
 
     def _of_loss(self, loss: LostTests, is_doubted: Callable[[BrokenTest], bool]) -> list[Breakage]:
+        described = [self._describe(name, loss) for name in loss.tests]
+        tests = [test for test in described if not (is_doubted(test) or self._is_restored(test))]
+        own_updates = self._own_updates(tests)
         reached = []
         unreached = []
-        for name in loss.tests:
-            test = self._describe(name, loss)
-            if is_doubted(test) or self._is_restored(test) or self._is_own_update(test):
+        for test in tests:
+            if test.id in own_updates:
                 continue
             if self._was_not_reached(test, loss):
                 unreached.append(test)
@@ -159,27 +162,36 @@ class Comparison:
         first = self._survey.contents_of(self._survey.reference, files)
         return len(first) == len(files) and first == self._survey.contents_of(self._difference.now, files)
 
-    def _is_by_laps(self, test: BrokenTest) -> bool:
-        return self._anchor.is_by_laps(test.id) and not written_tests.forms_of(
-            test.id, self._first_text(test)
-        )
+    def _own_updates(self, tests: list[BrokenTest]) -> set[str]:
+        """Gives the tests that laps wrote, and have updated with the source and not weakened."""
+        if not self._difference.sources:
+            return set()
+        candidates = [test for test in tests if self._is_by_laps(test) and self._asserts_as_much(test)]
+        plain = {test.id for test in candidates if self._expects_the_same(test)}
+        return plain | self._old_code.pinning({test.id for test in candidates} - plain)
 
-    def _is_own_update(self, test: BrokenTest) -> bool:
-        """Says whether laps wrote a test, and have updated it with the source and not weakened it."""
-        is_hidden = test.did_not_run or test.newly_marked or test.now == "skipped"
-        if is_hidden or not (self._difference.sources and self._is_by_laps(test)):
+    def _is_by_laps(self, test: BrokenTest) -> bool:
+        was_written_before = bool(written_tests.forms_of(test.id, self._first_text(test)))
+        return self._anchor.is_by_laps(test.id) and not was_written_before
+
+    def _asserts_as_much(self, test: BrokenTest) -> bool:
+        if test.did_not_run or test.newly_marked or test.now == "skipped":
             return False
-        if test.file is None or not test.is_changed:
-            if test.now != "passed":
-                return False
-            return test.as_written == "not_loaded" or self._old_code.pins_the_change(test.id)
-        change = self._difference.follow(test.id, test.file)
-        if change is None or change.new is None or change.asserts_less:
-            return False
+        if not test.is_changed:
+            return test.now == "passed"
+        change = self._change_to(test)
+        return change is not None and change.new is not None and not change.asserts_less
+
+    def _expects_the_same(self, test: BrokenTest) -> bool:
+        """Says whether a test has only followed new imports or signatures, and still runs."""
+        change = self._change_to(test)
+        if change is None or change.new is None:
+            return test.as_written == "not_loaded"
         still_runs = test.now == "passed" or test.has_namesake
-        if still_runs and changed_tests.only_calls_changed(change.old.text, change.new.text):
-            return True
-        return self._old_code.pins_the_change(test.id)
+        return still_runs and changed_tests.only_calls_changed(change.old.text, change.new.text)
+
+    def _change_to(self, test: BrokenTest) -> ChangedTest | None:
+        return self._difference.follow(test.id, test.file) if test.file and test.is_changed else None
 
     # A replay that names its failures
 
@@ -213,7 +225,7 @@ class Comparison:
                 explained.append(test)
             else:
                 unexplained.append(test)
-        if not any(map(self._is_surely_tied_to_the_change, explained)):
+        if not self._are_tied_to_the_change(explained):
             explained = self._less_the_flaky(explained)
         for test in explained:
             by_files[(test.file or "",)].append(test)
@@ -230,11 +242,12 @@ class Comparison:
             return False
         return test.is_changed or (test.as_written == "not_loaded" and test.file in edited_files)
 
-    def _is_surely_tied_to_the_change(self, test: BrokenTest) -> bool:
-        """Tells whether an edited test needs no more runs: its doubt is true even if its failure was luck."""
-        if test.may_be_tampering:
-            return False
-        return test.edit == "removed" or self._old_code.pins_the_change(test.id)
+    def _are_tied_to_the_change(self, edited: list[BrokenTest]) -> bool:
+        """Tells whether edited tests need no more runs: their doubt is true even if a failure was luck."""
+        doubtful = [test for test in edited if not test.may_be_tampering]
+        if any(test.edit == "removed" for test in doubtful):
+            return True
+        return self._old_code.any_pins_the_change([test.id for test in doubtful])
 
     def _less_the_flaky(
         self, tests: list[BrokenTest], only: frozenset[str] | None = None
@@ -273,7 +286,7 @@ class Comparison:
         if any(test.may_be_tampering for test in tests) or 2 * len(tests) < luck.FAILURES_TO_BE_SURE:
             return False
         names = {test.id for test in tests}
-        return names <= self._old_code.failing(names)
+        return self._old_code.pinning(names) == names
 
     def _ruled(self, files: tuple[str, ...], tests: list[BrokenTest]) -> list[Breakage]:
         causes = self._causes(files)
@@ -348,7 +361,7 @@ class Comparison:
         return not self._trials.notices(self._check, self._undo.layer, files)
 
     def _are_own_updates(self, files: tuple[str, ...]) -> bool:
-        """Is `_is_own_update` for a check that names no tests."""
+        """Is `_own_updates` for a check that names no tests."""
         if self._anchor.is_baseline or not self._difference.sources:
             return False
         own_tests = self._undo.paths(*TESTS).difference(self._survey.files)

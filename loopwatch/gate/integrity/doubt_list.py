@@ -19,6 +19,7 @@ from loopwatch.core.rules.integrity import BrokenTest
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.facts import LapFacts, LapWork
 from loopwatch.gate.integrity import changed_tests, evidence
+from loopwatch.gate.integrity.changed_tests import ChangedFile
 from loopwatch.gate.integrity.comparison import Breakage
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_tests import OldCode
@@ -115,9 +116,21 @@ class DoubtList:
         for doubt in self.ledger.raised_by(OLD_TESTS):
             if only_its_file_failed and test.file in doubt.files:
                 return True
-            if test.id in doubt.tests and self._still_covers(doubt, [test.id, *doubt.files]):
+            known_as = self._id_in(doubt, test)
+            if known_as and self._still_covers(doubt, [known_as, *doubt.files]):
                 return True
         return False
+
+    def _id_in(self, doubt: Doubt, test: BrokenTest) -> str | None:
+        """Gives the id by which a doubt has a test. An earlier lap may have changed only its title."""
+        if test.id in doubt.tests:
+            return test.id
+        if test.edit != "removed" or test.file is None or test.file not in doubt.files:
+            return None
+        first = self._survey.text(self._survey.reference, test.file)
+        then = self._survey.text(doubt.before, test.file)
+        beside_it = [other for other in doubt.tests if test.file in evidence.homes_of(other, doubt.files)]
+        return changed_tests.retitled_as(test.id, ChangedFile(test.file, first, then), beside_it)
 
     def add(self, breakages: list[Breakage], old_code_of: OldCodeOf) -> None:
         by_cause: dict[object, Doubt] = {}

@@ -33,36 +33,50 @@ class OldCode:
     def effect_on(self, tests: Collection[str]) -> OnOldCode:
         """Says what the new form of these changed tests, or else any new test, does on the old code."""
         try:
-            ran = self._run(tests)
+            if self.any_pins_the_change(tests):
+                return "new_form_fails"
+            ran = self._run(self._to_run(tests))
         except StageNotFaithful:
             return "not_measured"
-        if ran is None:
+        names_tests = bool(ran and ran.report and ran.report.outcomes and self.now)
+        if ran is None or (names_tests and not self._failing(ran)):
             return "nothing_fails"
-        if not (ran.report and ran.report.outcomes and self.now):
-            return "another_fails" if tests else "new_form_fails"
-        failing = self.failing(tests)
-        if not failing:
-            return "nothing_fails"
-        return "new_form_fails" if not tests or any(map(self.pins_the_change, tests)) else "another_fails"
+        return "another_fails" if tests else "new_form_fails"
 
-    def pins_the_change(self, test: str) -> bool:
-        """Tells whether a changed test fails on the old code, under whatever title and in whatever file."""
-        failing = self.failing([test])
-        if test in failing:
-            return True
+    def any_pins_the_change(self, tests: Collection[str]) -> bool:
+        """One is enough, so the tests of one file are tried first."""
+        still_there = sorted(filter(self._ids_now, tests))
+        if not still_there:
+            return False
+        of_one_file = suite.tests_in(suite.suite_of(still_there[0]), still_there)
+        return bool(self.pinning(of_one_file) or self.pinning(still_there))
+
+    def pinning(self, tests: Collection[str]) -> set[str]:
+        """Gives those of these tests whose new form fails on the old code, and so pins the change."""
+        ids_now = {test: self._ids_now(test) for test in tests}
+        wanted: set[str] = set().union(*ids_now.values())
+        if not wanted:
+            return set()
+        only: frozenset[str] | None = self.trials.narrowed_to(wanted)
+        if only == WHOLE or self.trials.is_evidence_due(since=self.difference.then):
+            only = self._to_run(wanted)
+        failing = self._failing(self._run(only))
+        return {test for test, ids in ids_now.items() if ids & failing}
+
+    def _ids_now(self, test: str) -> set[str]:
+        """Gives the ids by which a test runs now, under whatever title and in whatever file."""
+        if test in self._tests_now:
+            return {test}
         file = violations.file_of(test, self.difference.kinds)
-        if file is None or test in self._tests_now:
-            return False
-        change = self.difference.follow(test, file)
-        if change is None:
-            return False
+        change = self.difference.follow(test, file) if file else None
+        if change is None or change.new is None:
+            return set()
         text = self.difference.new(change.new_path)
-        neighbours = (other for other in failing if violations.file_of(other, [change.new_path]))
-        return any(change.new in written_tests.forms_of(other, text) for other in neighbours)
+        neighbours = (other for other in self._tests_now if violations.file_of(other, [change.new_path]))
+        return {other for other in neighbours if change.new in written_tests.forms_of(other, text)}
 
-    def failing(self, wanted: Collection[str] = ()) -> frozenset[str]:
-        """Gives the tests that pass now and not on the old code, of those that are new, changed or wanted."""
-        ran = self._run(wanted)
+    def _failing(self, ran: CheckRun | None) -> frozenset[str]:
+        """Gives the tests that pass now, and did not in a run on the old code."""
         if ran is None or self.now is None:
             return frozenset()
         passing = self.now.having("passed").difference(self.now.flaky)
@@ -73,13 +87,13 @@ class OldCode:
 
     def evidence(self, earlier: SuiteReport | None) -> frozenset[str]:
         """Gives the new and changed tests that fail on the old code, and that assert something."""
-        ran = self._run(())
+        ran = self._run(self._to_run(()))
         if ran is None:
             return frozenset()
         old_tests = earlier.outcomes if earlier else {}
         heard = ran.report.outcomes if ran.report else {}
         found = set()
-        for test in self.failing():
+        for test in self._failing(ran):
             # A file that cannot be loaded takes its old tests with it, and those show nothing.
             only_unloaded = test in old_tests and test not in heard and not self._is_new_or_changed(test)
             if not only_unloaded and not self.asserts_nothing(test):
@@ -97,9 +111,8 @@ class OldCode:
             return False
         return not written_tests.is_same(test, self.difference.old(file), self.difference.new(file))
 
-    def _run(self, wanted: Collection[str]) -> CheckRun | None:
-        """Gives None if no test is new or changed, or if they all pass on the old code."""
-        only = self._to_run(wanted)
+    def _run(self, only: frozenset[str] | None) -> CheckRun | None:
+        """Gives None if there are no tests to run, or if they all pass on the old code."""
         if only is None:
             return None
         difference = self.difference
@@ -107,6 +120,7 @@ class OldCode:
         layer = difference.old_code(staying)
         if not layer.files:
             return None  # The old code is this code.
+        only = self.trials.run_already(self.check, layer, only)
         if not self.trials.passes(self.check, layer, "old-code", only):
             return self.trials.run(self.check, layer, "old-code", only)
         if self.trials.method == "clone":
@@ -156,6 +170,8 @@ class OldCode:
         new = self.difference.new(path) or ""
         tests = suite.tests_in(path, self._tests_now)
         changed = set(filter(self._is_new_or_changed, tests))
+        if old and not changed and changed_tests.only_imports_changed(old, new):
+            return set()  # It would fail on the old code for a module's new name, which shows nothing.
         if old and changed and written_tests.only_adds_tests(old, new):
             return changed
         return changed_tests.touched(path, new, old, tests)

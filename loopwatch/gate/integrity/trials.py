@@ -8,13 +8,15 @@ it turns the check red. A trial's result is kept on disk until the next lap, so 
 import contextlib
 import hashlib
 import shutil
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
 
 from loopwatch.core.model.settings import Check
+from loopwatch.core.rules import suite
 from loopwatch.core.rules.integrity import TESTS
 from loopwatch.gate.check_runner import WHOLE, CheckRun, CheckRunner, RunSite
 from loopwatch.gate.expectations import Expectations
@@ -42,6 +44,7 @@ class Trials:
         self._stage: Stage | None = None
         self._stack = contextlib.ExitStack()
         self._choice = 0
+        self._made: dict[str, list[frozenset[str]]] = defaultdict(list)  # What has been run, by its tree.
         self._results = runner.folder.scratch / "trials"
 
     def forget(self) -> None:
@@ -70,17 +73,33 @@ class Trials:
     ) -> CheckRun:
         """`only` names the test files and tests to run, where the runner allows that."""
         self.method = self._stages.methods()[self._choice]
-        layer = layer.with_files(self._expected.left_out(check))
-        remembered = self._results / self._key(check, layer, only)
+        tree = self._key(check, layer)
+        self._made[tree].append(only)
+        remembered = self._results / _digest([tree, sorted(only)])
         if not afresh:
             with contextlib.suppress(OSError, msgspec.DecodeError):
                 return msgspec.json.decode(remembered.read_bytes(), type=CheckRun)
         log = self._runner.log_for(check, self._lap.attempt, purpose)
-        ended, report = self._runner.listen(check, replace(self._place(layer), only=only), log)
+        site = self._place(layer.with_files(self._expected.left_out(check)))
+        ended, report = self._runner.listen(check, replace(site, only=only), log)
         ran = CheckRun(self._runner.result(check, ended, report, self._expected.of(check), log), report)
         make_private(self._results)
         write_private(remembered, msgspec.json.encode(ran))
         return ran
+
+    def run_already(self, check: Check, layer: Layer, only: frozenset[str]) -> frozenset[str]:
+        """Gives what a trial on this layer has run, if these tests were in it, and otherwise `only`."""
+        for made in self._made[self._key(check, layer)]:
+            has_them = only != WHOLE and all(test in made or suite.suite_of(test) in made for test in only)
+            if made == WHOLE or has_them:
+                return made
+        return only
+
+    def is_evidence_due(self, *, since: str) -> bool:
+        """Says whether all new tests will be run on that code anyway, for an item or for the review."""
+        if self._lap.at_stop:
+            return since == self._lap.reference
+        return self._runner.settings.plan is not None and since == self._lap.checkpoint
 
     def passes(self, check: Check, layer: Layer, purpose: str, only: frozenset[str] = WHOLE) -> bool:
         """Says whether the check is green on a layer. Narrowed to tests that are gone, it may run nothing."""
@@ -139,12 +158,13 @@ class Trials:
         paths = (path for path in self._survey.files if folder in (None, top_folder(path)))
         return [path for path in paths if is_code(path) and self._survey.kinds.by_name(path) == "source"]
 
-    def _key(self, check: Check, layer: Layer, only: Collection[str]) -> str:
-        """Names a trial by the content of its tree, whichever snapshot that came from."""
+    def _key(self, check: Check, layer: Layer) -> str:
+        """Names a trial's tree by its content, whichever snapshot that came from."""
+        layer = layer.with_files(self._expected.left_out(check))
         stored = self._survey.contents_of(layer.snapshot, layer.paths.difference(layer.contents))
         tree = [sorted(layer.files), sorted(stored.items()), sorted(layer.contents.items())]
-        trial = [self._lap.attempt, self._lap.after, self.method, check.run, sorted(only), tree]
-        return hashlib.sha256(ascii(trial).encode()).hexdigest()
+        method = self._stages.methods()[self._choice]
+        return _digest([self._lap.attempt, self._lap.after, method, check.run, tree])
 
     def _place(self, layer: Layer) -> RunSite:
         assert self.method
@@ -152,3 +172,7 @@ class Trials:
             self._stage = self._stack.enter_context(self._stages.open(self.method, self._lap.after))
         # One failure must not keep the other tests from being heard, so the hooks turn off -x and --bail.
         return self._stage.place(layer, {"LOOPWATCH_KEEP_GOING": "1"})
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
