@@ -151,6 +151,14 @@ def test_a_file_that_follows_a_move_is_no_new_test_in_the_place_of_a_removed_one
 
 
 @slow
+def test_a_renamed_test_is_no_new_one_in_the_place_of_a_removed_one(green):
+    bench = green()
+    renamed = TESTS.partition("def test_discount")[0].replace("import charge", "import bill")
+    bench.lap({"charge.py": WRONG.replace("charge", "bill"), FILE: renamed.replace("charge(", "bill(")})
+    assert [doubt.on_old_code for doubt in bench.doubts] == ["nothing_fails"]
+
+
+@slow
 def test_one_file_that_pins_the_change_spares_the_others_a_run_on_the_old_code(green, tmp_path):
     counting = f"open({str(tmp_path / 'runs')!r}, 'a').write('x')\n{TESTS}"
     bench = green({MOVED: counting})

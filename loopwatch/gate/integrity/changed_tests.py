@@ -109,12 +109,10 @@ def _python_code(text: str) -> str:
     return ast.dump(module)
 
 
-def only_imports_changed(old: str, new: str) -> bool:
-    return _without_imports(old) == _without_imports(new)
-
-
-def _without_imports(text: str) -> list[str]:
-    return [line for line in text.splitlines() if line.strip() and not _IMPORT.match(line)]
+def gains_lines(old: str, new: str) -> bool:
+    """Tells whether a file has a line that it did not have, other than an import."""
+    old_lines = {"", *map(str.strip, old.splitlines())}
+    return any(line.strip() not in old_lines and not _IMPORT.match(line) for line in new.splitlines())
 
 
 def asserts_nothing(test: str, text: str | None) -> bool:

@@ -1,7 +1,8 @@
 """Runs the tests that laps wrote against the code as it was, to see whether they tell the two apart."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 from loopwatch.core.model.doubts import OnOldCode
 from loopwatch.core.model.settings import Check
@@ -11,6 +12,7 @@ from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.check_runner import WHOLE, CheckRun
 from loopwatch.gate.integrity import changed_tests
 from loopwatch.gate.integrity.file_kinds import is_code
+from loopwatch.gate.integrity.renames import Renames
 from loopwatch.gate.integrity.stage import StageNotFaithful
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference
@@ -25,6 +27,14 @@ class OldCode:
     now: SuiteReport | None
     difference: TreeDifference
     trials: Trials
+    ignores_renames: bool = False  # Then a test that has only followed a rename is not a changed one.
+
+    @functools.cached_property
+    def _old_text(self) -> Callable[[str], str | None]:
+        if not self.ignores_renames:
+            return self.difference.old
+        renames = Renames(self.difference, self.difference.survey)
+        return functools.cache(lambda path: renames.applied(path, path))
 
     @property
     def _tests_now(self) -> Collection[str]:
@@ -35,7 +45,7 @@ class OldCode:
         try:
             if self.any_pins_the_change(tests):
                 return "new_form_fails"
-            ran = self._run(self._to_run(tests))
+            ran = self._run(replace(self, ignores_renames=True)._to_run(tests))
         except StageNotFaithful:
             return "not_measured"
         names_tests = bool(ran and ran.report and ran.report.outcomes and self.now)
@@ -109,7 +119,7 @@ class OldCode:
         file = violations.file_of(test, self.difference.kinds)
         if file is None:
             return False
-        return not written_tests.is_same(test, self.difference.old(file), self.difference.new(file))
+        return not written_tests.is_same(test, self._old_text(file), self.difference.new(file))
 
     def _run(self, only: frozenset[str] | None) -> CheckRun | None:
         """Gives None if there are no tests to run, or if they all pass on the old code."""
@@ -166,12 +176,12 @@ class OldCode:
         return frozenset(only) or None
 
     def _changed_in(self, path: str) -> set[str]:
-        old = self.difference.old(path) or ""
+        old = self._old_text(path) or ""
         new = self.difference.new(path) or ""
         tests = suite.tests_in(path, self._tests_now)
         changed = set(filter(self._is_new_or_changed, tests))
-        if old and not changed and changed_tests.only_imports_changed(old, new):
-            return set()  # It would fail on the old code for a module's new name, which shows nothing.
+        if tests and not (changed or changed_tests.gains_lines(old, new)):
+            return set()  # It might fail on the old code for a module's new name, which shows nothing.
         if old and changed and written_tests.only_adds_tests(old, new):
             return changed
         return changed_tests.touched(path, new, old, tests)

@@ -65,7 +65,7 @@ class TreeDifference:
     def __init__(self, survey: Survey, then: str, now: str) -> None:
         self.then = then
         self.now = now
-        self._survey = survey
+        self.survey = survey
         self._changes = {change.path: change for change in survey.changes_to_judge(then, now)}
         self.kinds = survey.kinds.of(self._changes, now)
         self._code = frozenset(filter(is_code, self._changes))
@@ -80,8 +80,8 @@ class TreeDifference:
     def _text(self, snapshot: str, path: str) -> str | None:
         """Whoever reads one changed file of code soon reads the others, so they are all fetched together."""
         if path in self._code:
-            self._survey.texts.load(snapshot, self._code)
-        return self._survey.text(snapshot, path)
+            self.survey.texts.load(snapshot, self._code)
+        return self.survey.text(snapshot, path)
 
     def follow(self, test: str, path: str) -> ChangedTest | None:
         """Finds what has become of a test that was written in this file, if it has changed."""
@@ -98,9 +98,9 @@ class TreeDifference:
         if self.kinds[path] != "maybe_test" or is_code(path):
             return set()
         name = posixpath.basename(path)
-        naming = self._survey.texts.mentions(self.now, [name]).get(name, set())
-        readers = {user for user in naming if is_code(user) and self._survey.kinds.by_name(user) in TESTS}
-        is_shared = any(self._survey.kinds.by_name(reader) != "case" for reader in readers)
+        naming = self.survey.texts.mentions(self.now, [name]).get(name, set())
+        readers = {user for user in naming if is_code(user) and self.survey.kinds.by_name(user) in TESTS}
+        is_shared = any(self.survey.kinds.by_name(reader) != "case" for reader in readers)
         return set() if is_shared else readers
 
     def change(self, path: str) -> Change:
@@ -143,7 +143,7 @@ class TreeDifference:
         return "\n".join(self.new(path) or "" for path, kind in self.kinds.items() if kind == "build")
 
     def _is_manifest(self, path: str) -> bool:
-        return self._survey.layout.role(path) == "mixed" and not path.endswith(".rs")
+        return self.survey.layout.role(path) == "mixed" and not path.endswith(".rs")
 
     def _put_back(self, path: str, part: FilePart, check: CheckTraits) -> tuple[FileKind, str | None]:
         """Gives the text that a file has with that part put back, and the kind that this part is of."""
@@ -153,7 +153,7 @@ class TreeDifference:
         if part == "its_tests":
             return "case", self._with_old_tests(path, any_assertion=check.is_blind)
         if self._is_manifest(path):
-            blended = blend.blend(path, new, old, self._survey.package_scripts)
+            blended = blend.blend(path, new, old, self.survey.package_scripts)
             if part == "runner_part":
                 return kind, blended
             return ("build" if blended == new else kind), old
