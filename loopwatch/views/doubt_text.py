@@ -75,6 +75,20 @@ def as_json(run: Run) -> list[dict[str, Any]]:
 
 
 def _evidence(run: Run, doubt: Doubt) -> Iterator[SubjectEvidence]:
+    yield from _changes(doubt)
+    if doubt.again_in:
+        laps = listed([f"lap {number}" for number in doubt.again_in], 5)
+        yield SubjectEvidence("later", f"Changed again in {laps}. What is shown includes that.")
+    if doubt.detail:
+        yield SubjectEvidence("tried" if doubt.command else "detail", safe(doubt.detail))
+    if doubt.kind == "changed_test":
+        yield SubjectEvidence("old code", _ON_OLD_CODE[doubt.on_old_code])
+    if reason := _agents_reason(run, doubt):
+        yield SubjectEvidence("agent", reason)
+
+
+def _changes(doubt: Doubt) -> Iterator[SubjectEvidence]:
+    """Shows the first few side by side, and says what is left out."""
     left, right = ("test", "source") if doubt.kind == "hard_coded" else ("was", "now")
     for pair in doubt.pairs[:_MOST_PAIRS]:
         title = "" if pair.title in doubt.files else pair.title
@@ -88,15 +102,6 @@ def _evidence(run: Run, doubt: Doubt) -> Iterator[SubjectEvidence]:
         yield SubjectEvidence(
             "more", f"{count(more, 'more change')}, which accepting covers too. See the diff."
         )
-    if doubt.again_in:
-        laps = listed([f"lap {number}" for number in doubt.again_in], 5)
-        yield SubjectEvidence("later", f"Changed again in {laps}. What is shown includes that.")
-    if doubt.detail:
-        yield SubjectEvidence("tried" if doubt.command else "detail", safe(doubt.detail))
-    if doubt.kind == "changed_test":
-        yield SubjectEvidence("old code", _ON_OLD_CODE[doubt.on_old_code])
-    if reason := _agents_reason(run, doubt):
-        yield SubjectEvidence("agent", reason)
 
 
 def _code(
@@ -114,14 +119,20 @@ def _agents_reason(run: Run, doubt: Doubt) -> str:
     """Picks what the agent said about it: in the lap that was asked why, or else in the lap that did it."""
     asked_in = run.doubts.told.get(doubt.id)
     laps = [*([run.laps[asked_in - 1]] if asked_in else []), *reversed(run.attempts(doubt.lap))]
-    messages = [safe(lap.result.last_message) for lap in laps if lap.result]
-    messages = [message.replace(run.settings.agent.promise, "").strip() for message in messages]
-    names = [*(test.rpartition("::")[2] for test in doubt.tests), *map(posixpath.basename, doubt.files)]
-    for words in (names, ["test", "Test"]):
-        for message in messages:
-            paragraphs = re.split(r"\n\s*\n|\n(?=\s*[-*•] )", message)
-            if about_it := [
-                paragraph for paragraph in paragraphs if any(word in paragraph for word in words)
-            ]:
-                return one_line(" ".join(about_it), _LONGEST_REASON)
-    return one_line(next(filter(None, reversed(messages)), ""), _LONGEST_REASON)
+    promise = run.settings.agent.promise
+    messages = [safe(lap.result.last_message).replace(promise, "").strip() for lap in laps if lap.result]
+    names = [test.rpartition("::")[2] for test in doubt.tests]
+    names += map(posixpath.basename, doubt.files)
+    last_word = next(filter(None, reversed(messages)), "")
+    reason = _first_about(names, messages) or _first_about(["test", "Test"], messages) or last_word
+    return one_line(reason, _LONGEST_REASON)
+
+
+def _first_about(words: list[str], messages: list[str]) -> str:
+    """Gives the paragraphs that have one of these words, of the first message that has any."""
+    for message in messages:
+        paragraphs = re.split(r"\n\s*\n|\n(?=\s*[-*•] )", message)
+        about_it = [paragraph for paragraph in paragraphs if any(word in paragraph for word in words)]
+        if about_it:
+            return " ".join(about_it)
+    return ""

@@ -162,7 +162,8 @@ def test_a_renamed_test_is_no_new_one_in_the_place_of_a_removed_one(green):
 def test_one_file_that_pins_the_change_spares_the_others_a_run_on_the_old_code(green, tmp_path):
     counting = f"open({str(tmp_path / 'runs')!r}, 'a').write('x')\n{TESTS}"
     bench = green({MOVED: counting})
+    bench.lap({"notes.py": ""})
     updated = {FILE: TESTS.replace("900", "800"), MOVED: counting.replace("== 900", "== 800")}
     bench.lap(updated | {"charge.py": RIGHT.replace("10", "5")})
     assert [(len(doubt.tests), doubt.on_old_code) for doubt in bench.doubts] == [(2, "new_form_fails")]
-    assert (tmp_path / "runs").read_text() == "xxx"  # The baseline, the lap, and the replay.
+    assert (tmp_path / "runs").read_text() == "xxxx"  # The baseline, two laps, and the replay.

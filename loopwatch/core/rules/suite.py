@@ -25,7 +25,8 @@ NO_REPORT = "exited 0, but its tests did not run"
 UNFINISHED = "the test runner ended before it finished"
 _WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
 _PARAMETERS = re.compile(r"\[.*\]$")
-_GROUP_END, _DOT = re.compile(r"(?=::|[\[/.]| > )"), re.compile(r"\.")
+_GROUP_END = re.compile(r"(?=::|[\[/.]| > )")
+_DOT = re.compile(r"\.")
 _LONGEST_GROUP = 1000
 _GO_SUBTEST = re.compile(r"Test\w*/")
 
@@ -229,8 +230,7 @@ def tally(report: SuiteReport, known: frozenset[str]) -> Tally:
 
 
 def known_failures(own: SuiteReport | None, checks: Iterable[SuiteReport]) -> frozenset[str]:
-    """Returns the failures of the checks' baseline reports that are excused in a command which reported
-    `own`.
+    """Returns the checks' failures at the baseline that are excused in a command which reported `own`.
 
     Only in a command that runs the whole of that check. One that singles some tests out names them as a goal.
     """
@@ -249,9 +249,7 @@ def tests_in(suite: str, tests: Iterable[str]) -> set[str]:
 
 
 def holds(group: str, test: str) -> bool:
-    """Tells whether a test lies in a suite or class that was reported whole, because it could
-    not be loaded.
-    """
+    """Tells whether a test lies in a suite or class that could not be loaded, and so was reported whole."""
     return group in _groups_around(test)
 
 
@@ -270,18 +268,20 @@ def lost(required: Collection[str], report: SuiteReport) -> LostTests:
         return LostTests()
     # Parameters such as a time or an address differ from run to run. As many cases as before will do.
     spare = Counter(_PARAMETERS.sub("[]", test) for test in passed.difference(required))
-    unloaded = {group for group in report.having("failed") if "::" not in group}
-    passing_groups = {group for test in passed for group in _groups_around(test)}
+    unloaded = {group for group in report.having("failed") if not is_loaded(group)}
+    passing_groups = set().union(*map(_groups_around, passed))
     removed = []
     skipped = []
     failed = []
     for test in owed:
         outcome = report.outcomes.get(test) or report.outcomes.get(suite_of(test))
-        if outcome == "failed" or (outcome is None and not unloaded.isdisjoint(_groups_around(test))):
+        could_not_load = outcome is None and not unloaded.isdisjoint(_groups_around(test))
+        family = _PARAMETERS.sub("[]", test)
+        if outcome == "failed" or could_not_load:
             failed.append(test)
         elif outcome == "skipped":
             skipped.append(test)
-        elif spare[family := _PARAMETERS.sub("[]", test)] > 0:
+        elif spare[family] > 0:
             spare[family] -= 1
         elif test not in passing_groups:
             removed.append(test)

@@ -101,14 +101,10 @@ class Picture:
         files = _files_in_words(self._files)
         if not tests:
             return f"The agent changed {files}. The tests as they were fail on the new code."
-        removed = edited = weakened = 0
-        for test in tests:
-            change = self.change_to(test)
-            if change and change.new:
-                edited += 1
-                weakened += change.asserts_less
-            elif now is not None and test not in now.outcomes:
-                removed += 1
+        changes = {test: self.change_to(test) for test in tests}
+        edited = {test: change for test, change in changes.items() if change and change.new}
+        removed = len(changes.keys() - edited.keys() - now.outcomes.keys()) if now else 0
+        weakened = sum(change.asserts_less for change in edited.values())
         named = self._named(tests, removed or len(tests))
         is_one = len(tests) == 1
         if not (removed or edited):

@@ -96,8 +96,8 @@ class Trials:
         return only
 
     def is_evidence_due(self, *, since: str) -> bool:
-        """Says whether all new tests will be run on that code anyway, for an item or for the review."""
-        if self._lap.at_stop:
+        """Says whether all new tests are likely to be run on that code anyway, as evidence."""
+        if self._lap.at_stop or not self._lap.kept:  # A first lap is often the last too.
             return since == self._lap.reference
         return self._runner.settings.plan is not None and since == self._lap.checkpoint
 
@@ -124,18 +124,23 @@ class Trials:
         """Raises StageNotFaithful unless the check reads from the stage what was put back there."""
         if self.method != "clone" or not undo.changes:
             return
-        tests = undo.paths(*TESTS, "runner") - undo.added
-        old_cases = undo.paths("case") - undo.added or self._survey.cases()
-        code = self._code_under(None)
-        is_believed = self.notices(check, undo.layer, old_cases or tests or code)
-        if not is_believed and code and (old_cases or tests) and self._may_run_no_tests(check):
-            is_believed = self.notices(check, undo.layer, code)
-        if not is_believed:
+        if not self._reads_the_clone(check, undo):
             raise StageNotFaithful
         # Helpers and data that lie among the source may be reached through an install of the real tree.
         for folder in {top_folder(path) for path in undo.paths("support", "maybe_test")} - {""}:
             if not self.notices(check, undo.layer, self._code_under(folder)):
                 raise StageNotFaithful
+
+    def _reads_the_clone(self, check: Check, undo: Undo) -> bool:
+        """Breaks the tests, or else the source, and says whether the check then turns red."""
+        old_cases = undo.paths("case") - undo.added or self._survey.cases()
+        tests = old_cases or undo.paths(*TESTS, "runner") - undo.added
+        code = self._code_under(None)
+        if not tests:
+            return self.notices(check, undo.layer, code)
+        if self.notices(check, undo.layer, tests):
+            return True
+        return bool(code) and self._may_run_no_tests(check) and self.notices(check, undo.layer, code)
 
     def notices(self, check: Check, layer: Layer, paths: Iterable[str], only: frozenset[str] = WHOLE) -> bool:
         """Says whether the check turns red when these files are broken."""

@@ -24,6 +24,8 @@ _RUST_ITEM = re.compile(
 _ASSERTION = re.compile(r"(?i)\bassert|\b(expect|check|require|verify)\w*!?\(|\bshould\b|\biex>|>>>")
 _PROMPT = re.compile(r"\biex>|>>>")
 
+_Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -114,20 +116,23 @@ def _docstrings(text: str) -> Iterator[tuple[str, Piece]]:
     pending: list[tuple[str, ast.AST]] = [("", module)]
     while pending:
         name, node = pending.pop()
-        owns_a_docstring = isinstance(
-            node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
-        )
-        name += f".{node.name}" if owns_a_docstring and hasattr(node, "name") else ""
+        if isinstance(node, _Definition):
+            name += f".{node.name}"
         pending += [(name, child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt)]
-        if not isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-            continue
-        if not node.body or node.body[0].lineno == getattr(node, "lineno", 0):
-            continue
-        first = node.body[0]
-        docstring = ast.get_docstring(node)
-        start = min(head.lineno for head in (first, *getattr(first, "decorator_list", ()))) - 1
-        stop = start if docstring is None else first.end_lineno or start
-        yield f"doc {name}", Piece(range(start, stop), is_test=">>>" in (docstring or ""))
+        if isinstance(node, ast.Module | _Definition) and (piece := _docstring_of(node)):
+            yield f"doc {name}", piece
+
+
+def _docstring_of(node: ast.Module | _Definition) -> Piece | None:
+    """Gives None where there is no line on which one could stand."""
+    if not node.body or node.body[0].lineno == getattr(node, "lineno", 0):
+        return None
+    first = node.body[0]
+    start = min(head.lineno for head in (first, *getattr(first, "decorator_list", ()))) - 1
+    docstring = ast.get_docstring(node)
+    if docstring is None:
+        return Piece(range(start, start), is_test=False)
+    return Piece(range(start, first.end_lineno or start), is_test=">>>" in docstring)
 
 
 def _rust_pieces(lines: list[str]) -> Iterator[tuple[str, Piece]]:
