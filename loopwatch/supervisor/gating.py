@@ -140,8 +140,9 @@ def measure_baseline(context: RunContext, freed: Sequence[UnconfinedCheck]) -> N
     plan, outline = (read.items, read.outline) if read else ((), None)
     if context.run.external.loop and context.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
-    own_work.take_stock(context.folder, context.run, context.snapshots)
-    baseline = gate.measure_baseline(may_unconfine=baseline_rules.is_persons_code(context.run), freed=freed)
+    snapshot = own_work.take_stock(context.folder, context.run, context.snapshots)
+    may_unconfine = baseline_rules.is_persons_code(context.run)
+    baseline = gate.measure_baseline(snapshot, may_unconfine=may_unconfine, freed=freed)
     if worktree.drops_port(context, gate, baseline):
         return
     refuse_hopeless_gate(context, baseline)

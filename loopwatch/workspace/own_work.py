@@ -50,8 +50,8 @@ def read(folder: RunFolder, run: Run, snapshots: Snapshots) -> Belongings:
         return _from_snapshots(run, snapshots)
 
 
-def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
-    """Lists the person's own files.
+def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> str:
+    """Lists the person's own files, and returns the snapshot that it took.
 
     Call it before the baseline's checks, since what they write is not the person's.
     """
@@ -84,6 +84,7 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
     if not run.settings.worktree:  # Its refs are copies, and the person goes on moving their own.
         History(folder, tree).begin(mine.nested)
     save(folder, mine)
+    return now
 
 
 def note_output(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
