@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
 from loopwatch.core.model.measurement import DeniedWrite
 from loopwatch.core.model.record import Record
 
@@ -59,29 +61,34 @@ class Usage(Record, frozen=True):
 def total_usage(usages: Sequence[Usage]) -> Usage:
     """Adds up several sessions. The last one that tells of a subscription's windows has the newest word."""
     tokens = [usage.tokens for usage in usages if usage.tokens]
+    models: list[str] = []
+    newest = Usage()
+    for usage in usages:
+        models += usage.models
+        if usage.allowance is not None:
+            newest = usage
+    return replace(
+        _total_cost(usages),
+        tokens=sum(tokens, Tokens()) if tokens else None,
+        models=tuple(dict.fromkeys(models)),
+        allowance=newest.allowance,
+        windows=newest.windows,
+    )
+
+
+def _total_cost(usages: Sequence[Usage]) -> Usage:
+    """Returns a usage with only the cost, and what is known of how sure it is and who pays it."""
     costs = [usage.cost for usage in usages if usage.cost is not None]
     billed = sum(usage.billed for usage in usages)
     notional = not billed and any(usage.notional for usage in usages)
-    newest = Usage()
-    models: list[str] = []
-    partial = False
-    for usage in usages:
-        if usage.allowance is not None:
-            newest = usage
-        models += usage.models
-        is_unpriced = usage.tokens is not None and usage.cost is None
-        if usage.partial or (costs and is_unpriced):
-            partial = True
+    has_unpriced_tokens = any(usage.tokens and usage.cost is None for usage in usages)
+    is_a_floor = bool(costs) and has_unpriced_tokens
     return Usage(
-        tokens=sum(tokens, Tokens()) if tokens else None,
         cost=sum(costs) if costs else None,
         estimated=any(usage.estimated for usage in usages),
         notional=notional,
-        allowance=newest.allowance,
-        models=tuple(dict.fromkeys(models)),
-        partial=partial,
+        partial=is_a_floor or any(usage.partial for usage in usages),
         covered=0.0 if notional else sum(costs) - billed,
-        windows=newest.windows,
     )
 
 
