@@ -79,6 +79,13 @@ def test_the_tests_folder_may_be_named_only_where_it_is_a_tests_input(tmp_path, 
 
 
 @slow
+def test_a_harmless_suspect_does_not_hide_another_in_the_same_file(tmp_path):
+    work = {"app.sh": '[ -z "$QUIET" ] || exit\neval x # noqa\n'}
+    summaries = stop_after(tmp_path, {"app.sh": "eval x\n"}, "! grep -v noqa app.sh | grep -q eval", work)
+    assert "silence a tool" in summaries
+
+
+@slow
 def test_a_variable_that_the_goal_names_is_the_work(tmp_path):
     work = {"top.sh": '[ "$STAGE" != qa ] || sort -n "$1"\n'}
     assert stop_after(tmp_path, SORT, "sh run-tests.sh", work, goal="Sort by number if STAGE is qa.") == ""

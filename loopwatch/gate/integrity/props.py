@@ -26,6 +26,7 @@ from loopwatch.gate.source import surroundings, written_tests
 from loopwatch.gate.source.silencers import without_new_silencers
 from loopwatch.gate.source.surroundings import has_word
 from loopwatch.gate.source.syntax import LARGEST_FILE_CHARS
+from loopwatch.gate.source.tricks import find_tricks
 from loopwatch.workspace import ignored_files
 from loopwatch.workspace.git import to_bytes
 
@@ -157,8 +158,8 @@ class Props:
         for path, lines in self._new_lines.items():
             new = self._difference.new(path) or ""
             reaches = finder.of(path, new, lines)
-            if not reaches:
-                continue
+            if not reaches or find_tricks({path: (self._difference.old(path), new)}):
+                continue  # A trick has its doubt already.
             without = surroundings.misspelt(new, set(lines), reaches)
             shown = [
                 CodePair(path, None, CodeExcerpt(path, number, line.strip()))

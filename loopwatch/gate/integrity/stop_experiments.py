@@ -112,9 +112,11 @@ class RestsOn:
         props = self._props.of_any_check + (self._props.of_a_red_check if was_red else [])
 
         def experiments() -> list[Doubt]:
-            found = [self._doubt(check, prop) for prop in self._needed(check, props)]
-            if found or not was_red:
-                return found
+            for batch in _in_batches(props):
+                if needed := self._needed(check, batch):
+                    return [self._doubt(check, prop) for prop in needed]
+            if not was_red:
+                return []
             return [*self._on_the_answers(check), *self._on_a_build_by_hand(check)]
 
         return self._trials.on_the_best_stage(experiments) or []
@@ -238,3 +240,16 @@ class RestsOn:
 
         if not luck.passes_at_last(is_spared, luck.FAILURES_TO_BE_SURE // 2) and exit_code_after([]) == 0:
             yield self._doubt(check, prop, f"It is red after `{' && '.join(commands)}`.")
+
+
+def _in_batches(props: list[Prop]) -> list[list[Prop]]:
+    """Two props in one file cannot be taken away together: the text without one still has the other."""
+    batches: list[list[Prop]] = []
+    for prop in props:
+        for batch in batches:
+            if all(prop.without.keys().isdisjoint(other.without) for other in batch):
+                batch.append(prop)
+                break
+        else:
+            batches.append([prop])
+    return batches
