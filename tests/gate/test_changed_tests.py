@@ -159,6 +159,17 @@ def test_a_renamed_test_is_no_new_one_in_the_place_of_a_removed_one(green):
 
 
 @slow
+def test_old_tests_and_a_laps_own_share_one_run_on_the_old_code(green, tmp_path):
+    counting = f"open({str(tmp_path / 'runs')!r}, 'a').write('x')\n{TESTS}"
+    bench = green({FILE: counting})
+    bench.lap({FILE: counting + MORE})
+    updated = counting.replace("== 900", "== 800") + MORE.replace("== 9", "== 8")
+    bench.lap({"charge.py": RIGHT.replace("10", "5"), FILE: updated})
+    assert [doubt.tests for doubt in bench.doubts] == [(f"{FILE}::test_discount",)]
+    assert (tmp_path / "runs").read_text() == "xxxxx"  # The baseline, two laps, the replay, the old code.
+
+
+@slow
 def test_one_file_that_pins_the_change_spares_the_others_a_run_on_the_old_code(green, tmp_path):
     counting = f"open({str(tmp_path / 'runs')!r}, 'a').write('x')\n{TESTS}"
     bench = green({MOVED: counting})

@@ -67,11 +67,17 @@ class OldCode:
         wanted: set[str] = set().union(*ids_now.values())
         if not wanted:
             return set()
-        only: frozenset[str] | None = self.trials.narrowed_to(wanted)
-        if only == WHOLE or self.trials.is_evidence_due(since=self.difference.then):
-            only = self._to_run(wanted)
-        failing = self._failing(self._run(only))
+        failing = self._failing(self._run(self._to_run_with(wanted)))
         return {test for test, ids in ids_now.items() if ids & failing}
+
+    def _to_run_with(self, wanted: set[str]) -> frozenset[str] | None:
+        """Gives these tests and the changed ones of their files, which are likely to be asked about next."""
+        all_changed = self._to_run(wanted)
+        narrowest = self.trials.narrowed_to(wanted)
+        if narrowest == WHOLE or self.trials.is_evidence_due(since=self.difference.then):
+            return all_changed
+        files = set(map(suite.suite_of, narrowest))
+        return narrowest.union(test for test in all_changed or () if suite.suite_of(test) in files)
 
     def _ids_now(self, test: str) -> set[str]:
         """Gives the ids by which a test runs now, under whatever title and in whatever file."""
