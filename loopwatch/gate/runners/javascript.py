@@ -242,32 +242,40 @@ def read_output(lines: Iterable[str]) -> SuiteReport | None:
     It returns None unless the lines add up to Bun's own total, as they do not under its quieter reporters.
     """
     results: list[tuple[str, Outcome]] = []
-    file = ""
+    started = 0
+    ended = 0
     running = False
-    heard = False
-    crash = ""
+    file = ""
     passes = 0
     for line in lines:
         if line.startswith("bun test v"):
-            if running:
-                crash = suite.UNFINISHED
-            running = heard = True
+            started += 1
+            running = True
         elif not running:
             continue
         elif found := _FILE.match(line):
             file = found[1]
         elif _RECAP.match(line):
             file = ""  # What follows repeats earlier lines.
-        elif file and (found := _RESULT.match(line)) and found[1] in _OUTCOMES:
-            results.append((f"{file}::{found[2]}", _OUTCOMES[found[1]]))
-        elif file and line.startswith("# Unhandled error between tests"):
-            results.append((file, "failed"))
+        elif file and (result := _result(file, line)):
+            results.append(result)
         elif found := _PASSES.match(line):
             passes += int(found[1])
         elif _END.match(line):
-            file, running = "", False
-    if running or crash:
+            ended += 1
+            running = False
+            file = ""
+    if ended < started:
         return SuiteReport(suite.gather(results), suite.UNFINISHED)
-    if not heard or passes != sum(outcome == "passed" for _, outcome in results):
+    if not started or passes != sum(outcome == "passed" for _, outcome in results):
         return None
     return SuiteReport(suite.gather(results))
+
+
+def _result(file: str, line: str) -> tuple[str, Outcome] | None:
+    if line.startswith("# Unhandled error between tests"):
+        return file, "failed"
+    found = _RESULT.match(line)
+    if found and found[1] in _OUTCOMES:
+        return f"{file}::{found[2]}", _OUTCOMES[found[1]]
+    return None

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from loopwatch.base import size_limits
 from loopwatch.core.rules import suite
@@ -61,15 +61,10 @@ def parse(lines: Iterable[str], root: str = "") -> SuiteReport | None:
     points = 0
     versioned = False
     bailed = False
-    in_yaml = False
     under_prove = False
-    for whole_line in lines:
-        line = whole_line[:_LONGEST_LINE]
-        if line.startswith(" ") and line.strip() in ("---", "..."):
-            in_yaml = line.strip() == "---"
-        elif in_yaml and line.startswith(" "):
-            continue
-        elif line.startswith("TAP version "):
+    for line in _without_yaml(lines):
+        plan_is_met = planned is not None and points >= planned
+        if line.startswith("TAP version "):
             versioned = True
         elif line.startswith("Bail out!"):
             bailed = True
@@ -77,11 +72,10 @@ def parse(lines: Iterable[str], root: str = "") -> SuiteReport | None:
             planned = (planned or 0) + int(found[1])
         elif _PROVE_FILE.match(line):
             under_prove = True
-        elif under_prove and planned is not None and points >= planned and _PROVE_VERDICT.match(line):
+        elif under_prove and plan_is_met and _PROVE_VERDICT.match(line):
             continue
         elif found := _POINT.match(line):
             indent, failed, _, text = found.groups(default="")
-            in_yaml = False
             if not indent:
                 points += 1
             tests.add(len(indent), bool(failed), text)
@@ -89,6 +83,19 @@ def parse(lines: Iterable[str], root: str = "") -> SuiteReport | None:
         return None
     whole = planned is not None and points >= planned and not bailed
     return SuiteReport(suite.gather(tests.results), "" if whole else suite.UNFINISHED)
+
+
+def _without_yaml(lines: Iterable[str]) -> Iterator[str]:
+    """Leaves out the indented block that may follow a point. One that is never closed ends at the next."""
+    in_yaml = False
+    for whole_line in lines:
+        line = whole_line[:_LONGEST_LINE]
+        is_indented = line.startswith(" ")
+        if is_indented and line.strip() in ("---", "..."):
+            in_yaml = line.strip() == "---"
+        elif not (in_yaml and is_indented):
+            in_yaml = in_yaml and not _POINT.match(line)
+            yield line
 
 
 def _name(text: str, root: str) -> str:
