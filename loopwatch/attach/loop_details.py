@@ -99,17 +99,14 @@ def check_pattern(pattern: str | None) -> None:
 
 def _with_files(loop: ExternalLoop, runner: LoopRunner, tree: Path, words: Sequence[str]) -> ExternalLoop:
     layout = runner.layout(tree, words)
-    prompt_file = None if layout.prompt else next(iter(_existing(tree, layout.prompt_file)), None)
-    # A runner that has only just begun may not have written its state file yet.
-    expected = () if runner in (shell.RUNNER, plugin.RUNNER) else _inside(tree, layout.state)
-    return replace(
-        loop,
-        promise=layout.promise,
-        prompt=layout.prompt or (read(tree / prompt_file).strip() if prompt_file else ""),
-        prompt_file=prompt_file,
-        state=next(iter((*_existing(tree, layout.state), *expected)), None),
-        plan=next((name for name in _existing(tree, layout.plan) if _is_a_plan(tree, name)), None),
-    )
+    loop = replace(loop, promise=layout.promise, prompt=layout.prompt or "")
+    if not layout.prompt and (prompt_files := _existing(tree, layout.prompt_file)):
+        loop = replace(loop, prompt=read(tree / prompt_files[0]).strip(), prompt_file=prompt_files[0])
+    states = _existing(tree, layout.state)
+    if runner not in (shell.RUNNER, plugin.RUNNER):
+        states += _inside(tree, layout.state)  # One that has only just begun may not have written it yet.
+    plan = next((name for name in _existing(tree, layout.plan) if _is_a_plan(tree, name)), None)
+    return replace(loop, state=next(iter(states), None), plan=plan)
 
 
 def _inside(tree: Path, names: Iterable[str]) -> list[str]:

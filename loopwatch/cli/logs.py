@@ -66,9 +66,8 @@ def _sources(
             if is_wanted and not lap.recheck and lap.assignment not in printed:
                 yield lap
         run = client.run
-        not_handed_in = () if number else (*run.crew.queued, *run.crew.at_work)
-        for assignment in not_handed_in:
-            if item in (None, assignment.item) and assignment.number not in printed:
+        for assignment in _not_handed_in(run, number, item):
+            if assignment.number not in printed:
                 printed.add(assignment.number)
                 yield assignment
         if run is not client.run:
@@ -77,6 +76,12 @@ def _sources(
             return
         time.sleep(POLL_SECONDS)
         client.refresh()
+
+
+def _not_handed_in(run: Run, number: int | None, item: str | None) -> list[Assignment]:
+    if number:
+        return []  # Such work has no lap's number yet.
+    return [work for work in (*run.crew.queued, *run.crew.at_work) if item in (None, work.item)]
 
 
 def _may_get_more(run: Run, number: int | None, item: str | None) -> bool:

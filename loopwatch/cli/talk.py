@@ -91,13 +91,13 @@ def message(
     if keep and item is not None:
         raise BadInput("Give --keep or --item, not both.")
     client = find_run(name)
-    if task and (keep or item is not None):
-        raise BadInput("--task adds an item of its own, so it takes neither --keep nor --item.")
-    if task:
-        send(client, commands.AddTask(text, budget.needed(client.run, time.time())))
-        say("Added the task. ", (parked.what_follows(client.run), "dim"))
+    if not task:
+        _send_message(client, text, keep, item_meant(client, item))
         return
-    _send_message(client, text, keep, item_meant(client, item))
+    if keep or item is not None:
+        raise BadInput("--task adds an item of its own, so it takes neither --keep nor --item.")
+    send(client, commands.AddTask(text, budget.needed(client.run, time.time())))
+    say("Added the task. ", (parked.what_follows(client.run), "dim"))
 
 
 def _list_or_remove(client: RunClient, remove: str | None) -> None:

@@ -15,6 +15,7 @@ from loopwatch.tui.view import View
 from loopwatch.tui.words import line
 
 _COLUMN = 68
+_MOST_IN_ONE_COLUMN = 30
 _LATER = "At other times"
 _LOOK_SECONDS = 0.5
 
@@ -29,12 +30,12 @@ class KeyHelp(NamedTuple):
 class Help(Dialog):
     """Lists the keys that work now first, and keeps up with the run that goes on underneath."""
 
-    widest = 2 * _COLUMN + 10
-
     def __init__(self, list_keys: Callable[[], Iterator[KeyHelp]]) -> None:
         super().__init__("Keys", lambda width: _rows(self._listed, width))
         self._list_keys = list_keys
         self._listed = list(list_keys())
+        if len(self._listed) > _MOST_IN_ONE_COLUMN:
+            self.widest = 2 * _COLUMN + 10
 
     def on_mount(self) -> None:
         self.set_interval(_LOOK_SECONDS, self._keep_up)
@@ -71,7 +72,8 @@ def _rows(listed: list[KeyHelp], width: int) -> list[Text]:
         groups.setdefault(entry.heading if entry.works_now else _LATER, []).append(entry)
     two_columns = width >= 2 * _COLUMN
     column = _COLUMN - 2 if two_columns else width
-    drawn = [_group(heading, entries, column) for heading, entries in groups.items()]
+    indent = max(len(entry.keys) for entry in listed)
+    drawn = [_group(heading, entries, column, indent) for heading, entries in groups.items()]
     rows = [row for group in drawn for row in group]
     if not two_columns:
         return rows[:-1]
@@ -80,13 +82,13 @@ def _rows(listed: list[KeyHelp], width: int) -> list[Text]:
     return [line(words.fitted(left, _COLUMN + 2), right) for left, right in pairs][:-1]
 
 
-def _group(heading: str, entries: list[KeyHelp], width: int) -> list[Text]:
+def _group(heading: str, entries: list[KeyHelp], width: int, indent: int) -> list[Text]:
     rows = [words.rule(width, heading)]
     for entry in entries:
         if entry.works_now:
-            rows.append(line((f"{entry.keys:>11}  ", "key"), entry.does))
+            rows.append(line((f"{entry.keys:>{indent}}  ", "key"), entry.does))
         else:
-            rows.append(line((f"{entry.keys:>11}  {entry.does}", "muted")))
+            rows.append(line((f"{entry.keys:>{indent}}  {entry.does}", "muted")))
     return [*rows, Text()]
 
 

@@ -63,8 +63,6 @@ VISITS = (
     (Step("Themes", "T", "moss"),),
     (Step("The dashboard's lap before", "h", f"Said_in_{ITEMS - 1}.", KEY_SECONDS),),
     (Step("A search of all laps", "/Said_in_7." + ENTER, "Lap 7"),),
-    # It comes last, since it goes on to try the checks that it proposes.
-    (Step("A new loop, with its proposal", "n", "Found", 2 * OPEN_SECONDS),),
 )
 
 
@@ -98,12 +96,8 @@ def _take(terminal, step, costs):
     _settle(terminal)
 
 
-def _back_to_the_dashboard(terminal):
-    while (
-        "ctrl+p commands" not in terminal.text()
-        or "put aside" not in terminal.text()
-        or " esc  " in terminal.text()
-    ):
+def _back_to_the_card(terminal):
+    while "esc put aside" not in terminal.text() or " esc  " in terminal.text():
         terminal.type(ESCAPE)
         _settle(terminal)
 
@@ -123,17 +117,21 @@ def _the_morning(project, costs):
         for visit in VISITS:
             for step in visit:
                 _take(terminal, step, costs)
-            _back_to_the_dashboard(terminal)
+            _back_to_the_card(terminal)
 
 
-def _the_landing(project, costs):
+def _after_approval(project, costs):
     with screen(project, "attach") as terminal:
         terminal.seconds_until("approved")
         _settle(terminal)
         _take(terminal, Step("The ways to land", "B", "make a branch"), costs)
+        terminal.type(ESCAPE)
+        _settle(terminal)
+        # It comes last, since it goes on to try the checks that it proposes.
+        _take(terminal, Step("A new loop, with its proposal", "n", "Found", 2 * OPEN_SECONDS), costs)
 
 
-def rows(costs):
+def _rows(costs):
     for step, tries in costs.items():
         wall, cpu = map(statistics.median, zip(*tries, strict=True))
         met = "met" if wall <= step.most else "**missed**"
@@ -148,5 +146,5 @@ def pages(project):
         _the_morning(project, costs)
     project.loopwatch("approve", expect=0)
     for _ in range(TRIES):
-        _the_landing(project, costs)
-    yield from rows(costs)
+        _after_approval(project, costs)
+    yield from _rows(costs)

@@ -41,12 +41,7 @@ class BudgetPane(Pane, Lines):
         gauges = [gauge for gauge in budget.gauges(self.view.run, spent) if self._matters(gauge, roomy)]
         if spent.allowance is not None:
             gauges.append(_quota(spent.allowance, self.view.run.budget.allowance))
-        figures = [_figure(gauge) for gauge in gauges]
-        bar = width - 9 - max(figure.cell_len for figure in figures)
-        rows = [
-            words.spread(line((f"{gauge.name:<8}", "muted"), _bar(gauge.share, bar)), figure, width)
-            for gauge, figure in zip(gauges, figures, strict=True)
-        ]
+        rows = _gauge_rows(gauges, width)
         notes = _notes(spent)
         forecast = self._forecast(spent, roomy)
         if any(gauge.limit and gauge.used is not None and not gauge.is_held for gauge in gauges):
@@ -97,6 +92,15 @@ def _quota(used: float, allowance: float | None) -> budget.Gauge:
     if allowance is None:
         return budget.Gauge("quota", used, 1, f"{used:.0%} used", "")
     return budget.Gauge("quota", used, allowance, f"{used:.0%}", f"{allowance:.0%}")
+
+
+def _gauge_rows(gauges: list[budget.Gauge], width: int) -> list[Text]:
+    figures = [_figure(gauge) for gauge in gauges]
+    bar = width - 9 - max(figure.cell_len for figure in figures)
+    return [
+        words.spread(line((f"{gauge.name:<8}", "muted"), _bar(gauge.share, bar)), figure, width)
+        for gauge, figure in zip(gauges, figures, strict=True)
+    ]
 
 
 def _figure(gauge: budget.Gauge) -> Text:
