@@ -96,7 +96,7 @@ def _facts(client: RunClient, now: float) -> Iterator[tuple[str, str]]:
     yield from _spend(client, now)
     yield from notice_text.status_rows(run)
     yield from _loose_ends(client)
-    yield "Next", _next_steps(run, now)
+    yield "Next", _next_steps(client, now)
 
 
 def _work(run: Run) -> Iterator[tuple[str, str]]:
@@ -227,8 +227,8 @@ def _edited(client: RunClient) -> str:
     return "The file was edited since the run read it. To use the edits, run `loopwatch reload`."
 
 
-def _next_steps(run: Run, now: float) -> str:
-    steps = advice.next_steps(run, now)
+def _next_steps(client: RunClient, now: float) -> str:
+    steps = advice.next_steps(client.run, now, client.state.landed)
     width = max((len(step.command) for step in steps), default=0)
     return "\n".join(f"{step.command:<{width}}  # {step.does}" for step in steps)
 

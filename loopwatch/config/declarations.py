@@ -179,7 +179,7 @@ SETTINGS = (
     Setting(
         "gate.on_fail",
         choice("keep", "rollback"),
-        flag=Flag(GATE, "--on-fail", "keep|rollback", "What happens to a failed lap's work."),
+        flag=Flag(GATE, "--on-fail", "WHAT", "What happens to a failed lap's work: keep or rollback."),
     ),
     Setting("gate.commit", switch, flag=Flag(GATE, "--commit", None, "Commit each verified lap.")),
     Setting("oracle.run", flag=Flag(GATE, "--oracle", "CMD", "A check that the agent never sees.")),
@@ -191,7 +191,7 @@ SETTINGS = (
     Setting(
         "sandbox",
         choice("auto", "strict", "off"),
-        flag=Flag(GATE, "--sandbox", "auto|strict|off", "How far the agent is confined."),
+        flag=Flag(GATE, "--sandbox", "MODE", "How far the agent is confined: auto, strict or off."),
     ),
     Setting("writable", flag=Flag(GATE, "--writable", "DIR...", "The sandbox lets laps write here too.")),
     Setting("network", switch),

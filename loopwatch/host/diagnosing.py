@@ -13,7 +13,7 @@ from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.host.local_run import LocalRun
-from loopwatch.host.states import open_run
+from loopwatch.host.states import landed, open_run
 from loopwatch.supervisor.notify import deliveries
 from loopwatch.views import advice, notice_text, run_text
 from loopwatch.views.diagnosis import RECENT_LAPS, Evidence, Finding, Why, diagnose, is_silent
@@ -53,7 +53,8 @@ def why_of(local_run: LocalRun) -> Why:
         for notice in notice_text.current(run)
     ]
     findings = diagnose(run, evidence) + noticed + _undelivered(local_run)
-    return Why(run_text.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))
+    steps = advice.next_steps(run, now, landed(local_run))
+    return Why(run_text.headline(run, now), findings, build_grid(run, outcomes), steps)
 
 
 def _outcomes(local_run: LocalRun) -> Outcomes:

@@ -21,6 +21,7 @@ from loopwatch.host.local_run import LocalRun
 from loopwatch.host.values import PAGE_LINES, Diff, DiffChoice, PatchPage, Span
 from loopwatch.views.patch import PatchLine, read_patch
 from loopwatch.workspace.outside import Outside, is_outside
+from loopwatch.workspace.three_way import stacked
 
 
 def of_run(local_run: LocalRun) -> Span:
@@ -88,9 +89,8 @@ def of_item(local_run: LocalRun, name: str) -> Span:
         return Span(f"item {entry.item.id}, not merged", assignment.began.base, assignment.left)
     if entry.parked_diff and (entry.parked or entry.item.id not in with_work):
         return of_snapshots(run, *entry.parked_diff)
-    from loopwatch.supervisor.reviewing import span_of_item  # It is slow to load.
-
-    return Span(f"item {entry.item.id}", *span_of_item(run, local_run.snapshots, entry.item.id))
+    spans = taking_back.spans_of(run, entry.item.id)
+    return Span(f"item {entry.item.id}", *stacked(local_run.snapshots, spans))
 
 
 def lap_numbered(run: Run, number: int) -> Lap:

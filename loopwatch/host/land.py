@@ -164,7 +164,7 @@ class _Lander:
             base = repository.git.ask("merge-base", base, built.commit)
         trees = (repository.tree_of(base), repository.tree_of(built.commit))
         files = [
-            pull_request.ChangedFile(change.path, change.added, change.removed)
+            pull_request.FileInBody(change.path, change.added, change.removed)
             for change in repository.objects.differences(*trees, count_lines=True)
         ]
         runs = _with_upstream(self._local_run)

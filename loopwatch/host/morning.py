@@ -44,15 +44,17 @@ def overview_of(local_runs: Sequence[LocalRun], reports: Sequence[Report]) -> Ov
 
 
 def report_of(local_run: LocalRun) -> Report:
-    report = build_report(local_run.run, local_run.progress, why_of(local_run).findings, time.time())
+    findings = why_of(local_run).findings
+    report = build_report(local_run.run, local_run.progress, findings, time.time(), landed(local_run))
     return mask_all(report, secrets_of(local_run.folder, local_run.run))
 
 
 def _document(local_run: LocalRun) -> Json:
     why = why_of(local_run)
     now = time.time()
-    report = build_report(local_run.run, local_run.progress, why.findings, now)
-    document = run_json(local_run.run, local_run.progress, now, landed(local_run)) | {
+    where = landed(local_run)
+    report = build_report(local_run.run, local_run.progress, why.findings, now, where)
+    document = run_json(local_run.run, local_run.progress, now, where) | {
         "tally": report.tally,
         "sections": {section.title: section.points for section in report.sections if section.points},
         "findings": [asdict(finding) for finding in why.findings],

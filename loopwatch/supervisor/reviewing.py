@@ -14,10 +14,9 @@ from loopwatch.core.model.events import RequestGranted
 from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.rules import taking_back, verdicts
 from loopwatch.core.rules.line_changes import lines_of
-from loopwatch.core.state.run import UNDER_WAY, Run
+from loopwatch.core.state.run import UNDER_WAY
 from loopwatch.supervisor.between_laps import notice_edits, size_of_changes
 from loopwatch.supervisor.context import RunContext
-from loopwatch.workspace.snapshots import Snapshots
 from loopwatch.workspace.three_way import carry_over
 
 _MOST_QUOTED_LINES = 60
@@ -117,16 +116,3 @@ def _change_tree(
         raise LoopwatchError(f"Nothing was changed: there is no copy of {listed(unstored)} to go back to.")
     checkpoint = snapshots.graft(run.trees.checkpoint, target, [file.path for file in differences])
     return RequestGranted(time.time(), request, saved, target, checkpoint=checkpoint)
-
-
-def span_of_item(run: Run, snapshots: Snapshots, name: str) -> tuple[str, str]:
-    """Returns the trees before and after an item's work.
-
-    Other items may have had laps in between, so this one's are laid on top of each other.
-    """
-    spans = [(verdicts.work_began(run, lap), lap.after or "") for lap in taking_back.laps_of(run, name)]
-    first, new = spans[0]
-    for before, after in spans[1:]:
-        merged = snapshots.merge(before, new, after)
-        new = snapshots.graft(merged.snapshot, after, merged.conflicts)
-    return first, new

@@ -16,7 +16,7 @@ from loopwatch.core.model import events
 from loopwatch.core.model.conversation import CodeSpot, ReviewerComment
 from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.prompt.side_sessions import MOST_DIFF_LINES, reviewer_prompt
-from loopwatch.core.rules import budget, reviewer
+from loopwatch.core.rules import budget, reviewer, taking_back
 from loopwatch.core.state.run import Lap
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.requests import read_progress
@@ -26,6 +26,7 @@ from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.granting import take_requests
 from loopwatch.supervisor.sources.own import AgentSite, interrupted_end, run_agent
 from loopwatch.workspace.git import user_git
+from loopwatch.workspace.three_way import stacked
 
 
 class ReviewerSite(AgentSite):
@@ -88,7 +89,7 @@ def _prepare(context: RunContext, site: ReviewerSite, item: str | None) -> None:
     run = context.run
     snapshots = context.snapshots
     latest = run.trees.latest
-    old, new = reviewing.span_of_item(run, snapshots, item) if item else (run.trees.reference, latest)
+    old, new = stacked(snapshots, taking_back.spans_of(run, item)) if item else (run.trees.reference, latest)
     patch = snapshots.diff_lines(old, new, less=run.settings.notes)
     diff = list(islice(patch, MOST_DIFF_LINES + 1))
     patch.close()

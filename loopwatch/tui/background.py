@@ -63,6 +63,7 @@ def ask_in_background(
             else:
                 node.app.notify(str(error), severity="error", timeout=10)
         else:
-            then(result)
+            if node.is_attached:  # A page that is closing loses its screen before its workers end.
+                then(result)
 
     node.run_worker(errand, group=call.func.__name__, exclusive=latest_only)  # type: ignore[arg-type]

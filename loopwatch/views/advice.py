@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.rules import budget, questions
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
 from loopwatch.views import lap_text
 from loopwatch.views.answers import MESSAGE_FLAG, open_answers, typed
 from loopwatch.views.escalation import card_of
-from loopwatch.views.landing_text import where_landed
 from loopwatch.views.question_text import answers_to
 
 _MOST_SUBJECTS = 3
@@ -23,7 +23,9 @@ def needs_a_person(run: Run) -> bool:
     return run.status in ("waiting", "interrupted", "paused")
 
 
-def next_steps(run: Run, now: float) -> list[NextCommand]:
+def next_steps(run: Run, now: float, landed: Whereabouts | None = None) -> list[NextCommand]:
+    """`landed` is where git has the work now. The journal cannot tell of a merge that was reset away."""
+    is_merged = landed is not None and landed.how == "merged"
     steps = []
     if run.review.unreviewed.files and run.status != "approved":
         unread = f"read the unread changes: {lap_text.diff_size(run.review.unreviewed)}"
@@ -31,7 +33,7 @@ def next_steps(run: Run, now: float) -> list[NextCommand]:
     steps += _answers(run, now)
     if run.status in ACTIVE and run.status != "paused":
         steps.append(NextCommand(typed(run, "attach"), "watch it"))
-    elif run.status in ACCEPTED and not (run.archived or _is_merged(run)):
+    elif run.status in ACCEPTED and not (run.archived or is_merged):
         steps.append(NextCommand(typed(run, "land"), "make a branch of the work"))
         steps.append(NextCommand(typed(run, "land", "--merge"), "bring it into your branch"))
     return steps
@@ -48,11 +50,6 @@ def _answers(run: Run, now: float) -> list[NextCommand]:
             for asked in questions.open_questions(run)[:_MOST_SUBJECTS]:
                 answers += answers_to(run, asked)
     return [NextCommand(answer.command, answer.does) for answer in answers]
-
-
-def _is_merged(run: Run) -> bool:
-    landed = where_landed(run, run.landings[-1]) if run.landings else None
-    return landed is not None and landed.how == "merged"
 
 
 def tell_agent(run: Run, now: float) -> str | None:

@@ -21,7 +21,7 @@ _CUT = "The rest is too long for a pull request. `loopwatch report` has it all."
 
 
 @dataclass(frozen=True)
-class ChangedFile:
+class FileInBody:
     path: str
     added: int | None  # None for a binary file.
     removed: int | None
@@ -67,7 +67,7 @@ def title(descriptions: Sequence[Description]) -> str:
     return one_line(descriptions[-1].title, 72)
 
 
-def body(descriptions: Sequence[Description], files: Sequence[ChangedFile], reports: Sequence[Report]) -> str:
+def body(descriptions: Sequence[Description], files: Sequence[FileInBody], reports: Sequence[Report]) -> str:
     """There are several descriptions where the branch holds the work of a graph's earlier loops too."""
     blocks = ["## What changed"]
     for description in descriptions:
@@ -132,7 +132,7 @@ def _lines(text: str, lead: str) -> str:
     return as_lines("\n".join(lines), lead)
 
 
-def _files(files: Sequence[ChangedFile]) -> Iterator[str]:
+def _files(files: Sequence[FileInBody]) -> Iterator[str]:
     if not files:
         return
     added = sum(file.added or 0 for file in files)

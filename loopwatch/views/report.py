@@ -10,6 +10,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import RequestGranted
+from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import accounts, budget, drafting, verdicts
 from loopwatch.core.state.parts import Spent
@@ -145,7 +146,13 @@ def _first_prompted_after(run: Run, lap: Lap) -> Lap | None:
     return None
 
 
-def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding], now: float) -> Report:
+def build_report(
+    run: Run,
+    progress: Progress | None,
+    findings: Sequence[Finding],
+    now: float,
+    landed: Whereabouts | None = None,
+) -> Report:
     sections = (
         Section(
             "Needs you" if advice.needs_a_person(run) else "Worth a look",
@@ -177,7 +184,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
             _spend(run, progress, now) + visit_text.chat_spend_lines(run),
             curve=spend.without_history(spend.curves(run, progress, now)[0]) if run.laps else None,
         ),
-        Section("Next", steps=tuple(advice.next_steps(run, now))),
+        Section("Next", steps=tuple(advice.next_steps(run, now, landed))),
     )
     opening = tally(run)
     return Report(

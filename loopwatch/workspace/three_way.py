@@ -9,7 +9,7 @@ The same merge makes one change again, or takes it back, in a snapshot that has 
 import contextlib
 import re
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -208,3 +208,12 @@ def carry_over(snapshots: Snapshots, old: str, new: str, paths: Collection[str],
             edits[path] = entry
     conflicts = tuple(path for path in merged.conflicts if path not in edits)
     return MergeResult(objects.edit(snapshots.graft(merged.snapshot, onto, conflicts), edits), conflicts)
+
+
+def stacked(snapshots: Snapshots, spans: Sequence[tuple[str, str]]) -> tuple[str, str]:
+    """Lays changes on top of each other, less any between them, and gives the trees before and after."""
+    first, new = spans[0]
+    for before, after in spans[1:]:
+        merged = snapshots.merge(before, new, after)
+        new = snapshots.graft(merged.snapshot, after, merged.conflicts)
+    return first, new

@@ -247,9 +247,11 @@ def test_a_merge_that_was_reset_away_is_not_safe_and_lands_again(project, script
     project.loopwatch("land", "--merge", expect=0)
     project.git("commit", "-q", "--amend", "-m", "In my own words")
     assert landed(project) == {"how": "merged", "place": into}
+    assert "--merge" not in said(project, "status", expect=0)
 
     project.git("reset", "-q", "--hard", "HEAD~")
     assert landed(project) is None
+    assert all("--merge" in said(project, command, expect=0) for command in ("status", "report"))
     assert "Keeping" in said(project, "clean", "--yes", expect=0)
 
     assert f"Merged into {into}" in said(project, "land", "--merge", expect=0)

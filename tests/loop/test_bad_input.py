@@ -84,6 +84,12 @@ def test_every_command_has_help(call):
         assert f"loopwatch {name}" in call(name, "--help")[1]
 
 
+def test_no_flag_is_cut_short_in_a_narrow_terminal(project):
+    project.env["COLUMNS"] = "80"
+    shown = project.loopwatch("run", "--help", expect=0).stdout
+    assert "--ignore-known-failures" in shown and "…" not in shown
+
+
 def test_version_and_shell_completion(project):
     assert project.loopwatch("--version", expect=0).stdout.startswith("loopwatch 0.")
     project.env |= {"_LOOPWATCH_COMPLETE": "complete_bash", "COMP_WORDS": "loopwatch appr", "COMP_CWORD": "1"}

@@ -7,7 +7,7 @@ agent. Both trees stay as snapshots, so a drop can be undone for as long as the 
 from loopwatch.base.errors import did_you_mean
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
-from loopwatch.core.rules import comments, items
+from loopwatch.core.rules import comments, items, verdicts
 from loopwatch.core.state.parts import Rollback
 from loopwatch.core.state.run import UNDER_WAY, Lap, PlanItem, Run
 
@@ -15,6 +15,11 @@ from loopwatch.core.state.run import UNDER_WAY, Lap, PlanItem, Run
 def laps_of(run: Run, name: str) -> list[Lap]:
     """Returns the laps whose work for this item was kept."""
     return [lap for lap in run.laps if name in _items_worked_on(lap)]
+
+
+def spans_of(run: Run, name: str) -> list[tuple[str, str]]:
+    """Returns the trees before and after each of those laps."""
+    return [(verdicts.work_began(run, lap), lap.after or "") for lap in laps_of(run, name)]
 
 
 def items_with_work(run: Run) -> list[PlanItem]:
