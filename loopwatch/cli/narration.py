@@ -20,6 +20,7 @@ from loopwatch.views import (
     parked,
     question_text,
     reviewer_text,
+    run_text,
     spend,
     visit_text,
     work_text,
@@ -70,7 +71,7 @@ def conclude(client: RunClient, *, laps: int = 0) -> None:
         state += ", archived"
     say()
     say((f"{mark} {run.name} ", "bold"), (state, style), (f"  run {run.address}", "dim"))
-    say(f"  {work_text.lead(run, now)}")
+    say(f"  {run_text.gate_wait(run, client.progress) or work_text.lead(run, now)}")
     for lap in run.laps[-laps:] if laps else ():
         say("  ", *lap_line(run, lap))
     say_rows([row for row in _facts(client, now) if row[1]])

@@ -12,6 +12,7 @@ from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.sources import SourceName
+from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import reviewer, verdicts
 from loopwatch.core.state.run import Run
 from loopwatch.views import worker_text
@@ -97,6 +98,16 @@ def _why_queued(run: Run) -> str:
     if run.settings.after:
         return f"Queued after {listed(run.settings.after)}."
     return "Queued for a free slot."
+
+
+def gate_wait(run: Run, progress: Progress | None) -> str:
+    """Says what the gate is waiting out, or nothing. Only its progress tells, with no process in it."""
+    lap = run.last
+    if run.status != "running" or not (lap and lap.ended_at and progress and progress.tool):
+        return ""
+    if lap.measurement or progress.at < lap.ended_at or progress.pid or progress.log:
+        return ""
+    return f"The gate is {one_line(progress.tool)}."
 
 
 def _what_it_is_doing(run: Run, now: float) -> str:

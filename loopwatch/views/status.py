@@ -47,7 +47,7 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "host": run.host,
         "status": run.status,
         "reason": run.reason,
-        "summary": run_text.headline(run, now),
+        "summary": run_text.gate_wait(run, progress) or run_text.headline(run, now),
         "exit_code": steps.exit_code(run) if at_rest else None,
         "pid": run.pid if run.needs_supervisor else None,
         "tree": run.tree,

@@ -214,3 +214,12 @@ def test_a_check_that_is_red_without_the_lap_is_waited_for_and_rolls_nothing_bac
     script = 'echo work > work.txt; for n in 1 2 3 4 5 6 7; do touch "$OUT/down$n"; done; claim'
     project.run(script, "--check", check, "--on-fail", "rollback", "--time", time)
     assert (project.status()["reason"], project.read("work.txt")) == (reason, "work\n")
+
+
+@pytest.mark.slow
+def test_the_status_says_that_the_gate_waits_for_a_check(project):
+    script = 'echo work > work.txt; touch "$OUT/down"'
+    project.start(script, "--check", 'test ! -e "$OUT/down"', "--on-fail", "rollback")
+    wait_until(lambda: "is red without this lap too" in project.status()["summary"])
+    assert "The gate is waiting" in project.loopwatch("status").stdout
+    project.loopwatch("stop", "--yes")
