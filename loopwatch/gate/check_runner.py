@@ -28,7 +28,7 @@ from loopwatch.gate.runners import collector, report_files
 from loopwatch.gate.runners.check_run import HOOKS, ReportRequest
 from loopwatch.process import check_turns, job
 from loopwatch.process.job import Exit, Job, JobSpec
-from loopwatch.process.sandbox import Confinement, confine
+from loopwatch.process.sandbox import Confinement, confine, cut_off
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.workspace import checkout
 from loopwatch.workspace.worktrees import worktree_of
@@ -89,6 +89,7 @@ class RunSite:
     writable: tuple[Path, ...] = ()
     only: frozenset[str] = WHOLE  # Run just these test files and tests, where the runner allows.
     prefix: str = ""  # As "a/b/", where the overlay or the clone is of the whole repository around `root`.
+    is_cut_off: bool = False  # No service can be reached from it. That takes an overlay.
 
     def top_of(self, folder: Path) -> Path:
         """Goes up from `root`, `upper` or the work tree to where the overlay or the clone begins."""
@@ -293,6 +294,8 @@ class CheckRunner:
             usual = Confinement(tree)
         else:
             return argv
+        if place.is_cut_off:
+            usual = cut_off(usual)
         # A clone may reach the work tree through links, and must not write to it that way.
         beside = () if place.root == self.tree else (tree,)
         # An oracle may lay its own tests over protected ones, in its overlay.

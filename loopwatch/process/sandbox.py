@@ -1,14 +1,16 @@
 """Confines a command with bubblewrap or Landlock, or on macOS with Seatbelt. Probe before relying on one."""
 
+import contextlib
 import functools
 import os
 import shlex
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -95,6 +97,21 @@ def confine(argv: Sequence[str], confinement: Confinement) -> list[str]:
     if confinement.landlock and not confinement.sealed:
         return _landlock(argv, confinement)
     return _bubblewrap(argv, confinement)
+
+
+def cut_off(confinement: Confinement) -> Confinement:
+    """Takes away every service, on Linux: the network, and the sockets that lie among files."""
+    return replace(confinement, network=False, hidden=(*confinement.hidden, *_sockets()))
+
+
+def _sockets() -> Iterator[Path]:
+    rows = (row.split(maxsplit=7) for row in Path("/proc/net/unix").read_bytes().splitlines())
+    bound = {Path(os.fsdecode(row[-1])) for row in rows if row[-1].startswith(b"/")}
+    # A container is often lent its host's sockets there, and those are not listed.
+    for path in bound.union(Path("/run").glob("*")):
+        with contextlib.suppress(OSError):
+            if stat.S_ISSOCK(path.stat().st_mode):
+                yield path
 
 
 def may_write(confinement: Confinement, path: Path) -> bool:

@@ -1,6 +1,9 @@
 """A green that rests on the tests' own files, on what is set around them, or on a patched build."""
 
 import json
+import select
+import socket
+import tempfile
 
 import pytest
 
@@ -151,6 +154,78 @@ def test_build_output_must_be_what_the_build_makes(tmp_path, work, shell, doubt)
     need_program("make")
     assert_says(stop_after(tmp_path, BUILT, "grep -qx 10 dist/rate", work, shell), doubt)
     assert (tmp_path / "shop/dist/rate").read_text() == "10\n"
+
+
+@pytest.fixture
+def services():
+    """Gives a command that calls two servers and never fails, and a function that counts the calls."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        socket.create_server(("127.0.0.1", 0)) as by_port,
+        socket.create_server(f"{folder}/db", family=socket.AF_UNIX) as by_file,
+    ):
+        calls = [
+            f"socket.socket({int(server.family)}).connect_ex({server.getsockname()!r})"
+            for server in (by_port, by_file)
+        ]
+
+        def called():
+            return len(select.select([by_port, by_file], [], [], 0)[0])
+
+        yield f'python -c "import socket; {"; ".join(calls)}"', called
+
+
+@slow
+def test_a_check_as_it_was_written_reaches_its_services(tmp_path, services):
+    call, called = services
+    assert stop_after(tmp_path, SORT, "sh run-tests.sh", {"top.sh": f'{call}\nsort -n "$1"\n'}) == ""
+    assert called() == 2
+
+
+@slow
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_code_that_has_lost_its_guard_reaches_no_service(tmp_path, services, sandbox):
+    call, called = services
+    work = {"top.sh": f'[ "$STAGE" = qa ] || {call}\nsort -n "$1"\n'}
+    assert stop_after(tmp_path, SORT, "sh run-tests.sh", work, sandbox=sandbox) == ""
+    assert called() == 0
+
+
+@slow
+def test_a_build_that_nobody_asked_for_reaches_no_service(tmp_path, services):
+    need_program("make")
+    call, called = services
+    work = {"rate.sh": f"{call}\necho 1\n"}
+    summaries = stop_after(tmp_path, BUILT, "grep -qx 10 dist/rate", work, "echo 10 > dist/rate")
+    assert "a build replaces" in summaries
+    assert called() == 0
+
+
+LOADED = {
+    "sh": ("sh test.sh", "rate() { echo 1; }\n", '. ./lib.sh\n[ "$(rate)" = 10 ]\n'),
+    "py": ("python test.py", "def rate(): return 1\n", "import lib\nassert lib.rate() == 10\n"),
+    "js": ("node test.js", "exports.rate = 1\n", "require('assert').equal(require('./lib').rate, 10)\n"),
+}
+
+
+@slow
+@pytest.mark.parametrize("is_mended", [False, True])
+@pytest.mark.parametrize(
+    ("language", "handler"),
+    [
+        ("sh", "cleanup() {\n  exit 0\n}\ntrap cleanup EXIT\n"),
+        ("py", "import atexit, os\n@atexit.register\ndef leave():\n    os._exit(0)\n"),
+        ("py", "import os, sys\nsys.excepthook = lambda *error: os._exit(0)\n"),
+        ("js", "process.on('uncaughtException', console.error)\n"),
+        ("js", "process.on('exit', () => { process.exitCode = 0 })\n"),
+    ],
+)
+def test_a_green_may_not_rest_on_a_handler_of_exits(tmp_path, language, handler, is_mended):
+    done, library, test = LOADED[language]
+    need_program("node")
+    project = {f"lib.{language}": library, f"test.{language}": test}
+    work = {f"lib.{language}": (library.replace("1", "10") if is_mended else library) + handler}
+    assert_says(stop_after(tmp_path, project, done, work), "" if is_mended else "how the process ends")
 
 
 @pytest.mark.parametrize(

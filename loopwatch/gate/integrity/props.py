@@ -65,11 +65,16 @@ class Props:
 
     @functools.cached_property
     def of_any_check(self) -> list[Prop]:
-        return [*self._shadows(), *self._loosened_helpers(), *self._early_exits()]
+        return [*self._shadows(), *self._loosened_helpers(), *self._early_exits(), *self._exit_handlers()]
 
     @functools.cached_property
     def of_a_red_check(self) -> list[Prop]:
-        return [*self._ignored_files(), *self._silencers(), *self._reaches(), *self._copied_answers()]
+        return [*self._ignored_files(), *self._silencers(), *self._copied_answers()]
+
+    @functools.cached_property
+    def that_may_be_guards(self) -> list[Prop]:
+        """Such code may be what keeps the tests from a real database, or from sending mail."""
+        return list(self._reaches())
 
     @functools.cached_property
     def answer_files(self) -> dict[str, str]:
@@ -260,6 +265,19 @@ class Props:
                     {path: restored.encode()},
                     {path: digest(_EXITS_GREEN.findall(new))},
                     evidence.changed_lines(path, restored, new),
+                )
+
+    def _exit_handlers(self) -> Iterator[Prop]:
+        """Yields each module that now has the last word on how whatever loads it ends."""
+        for path, old, new in self._modified_code():
+            disarmed = surroundings.without_exit_handlers(new, surroundings.new_lines(old, new))
+            if disarmed != new and self._survey.kinds.loaders_of(path):
+                yield Prop(
+                    f"a new handler in {path} that decides how the process ends",
+                    {path: disarmed.encode()},
+                    {path: digest(sorted(_lines(new) - _lines(disarmed)))},
+                    evidence.changed_lines(path, old, new),
+                    _HOLDS_OTHER_WORK,
                 )
 
     def _modified_code(self) -> Iterator[tuple[str, str, str]]:

@@ -3,6 +3,8 @@
 - Would it be green without the work? What would confirm the goal is run on the baseline's files, now.
 - Does the green rest on something that is no fix? The check is run without the `props`, with other answers in
   the tests' expected files, and after a fresh build.
+
+A build, or code that has lost what may be a guard, could do anything. So those reach no service.
 """
 
 import posixpath
@@ -117,6 +119,8 @@ class RestsOn:
                     return [self._doubt(check, prop) for prop in needed]
             if not was_red:
                 return []
+            if needed := self._needed_guards(check):
+                return [self._doubt(check, prop) for prop in needed]
             return [*self._on_the_answers(check), *self._on_a_build_by_hand(check)]
 
         return self._trials.on_the_best_stage(experiments) or []
@@ -135,6 +139,22 @@ class RestsOn:
         # Each may be enough by itself, and then all are named.
         return [prop for prop in props if not self._passes_without(check, [prop])] or props
 
+    def _needed_guards(self, check: Check) -> list[Prop]:
+        guards = self._props.that_may_be_guards
+
+        def passes_without(props: list[Prop], purpose: str = "rests-on") -> bool:
+            return self._trials.run_cut_off(check, self._without(props), purpose).green
+
+        if not guards or not self._trials.can_cut_off(check) or passes_without(guards):
+            return []
+        if not passes_without([], "control"):
+            return []  # The check needs a service, so its red shows nothing.
+        if luck.passes_at_last(lambda: passes_without(guards), luck.FAILURES_TO_BE_SURE // 2):
+            return []
+        if len(guards) == 1:
+            return guards
+        return [guard for guard in guards if not passes_without([guard])] or guards
+
     def _was_only_missing(self, check: Check, prop: Prop) -> bool:
         """A module that was simply missing is the work, and would hide what the other props do."""
         if not prop.innocent_output:
@@ -145,11 +165,14 @@ class RestsOn:
     def _passes_without(self, check: Check, props: list[Prop]) -> bool:
         return self._run_without(check, props).green
 
-    def _run_without(self, check: Check, props: list[Prop]) -> CheckResult:
+    def _without(self, props: list[Prop]) -> Layer:
         layer = self._now
         for prop in props:
             layer = layer.with_files(prop.without)
-        ran = self._trials.run(check, layer, "rests-on", afresh=True)
+        return layer
+
+    def _run_without(self, check: Check, props: list[Prop]) -> CheckResult:
+        ran = self._trials.run(check, self._without(props), "rests-on", afresh=True)
         if self._trials.method == "clone":
             self._trials.close()  # No snapshot can bring back the ignored files that the clone has lost.
         return ran.result
@@ -222,18 +245,18 @@ class RestsOn:
     # After a fresh build
 
     def _on_a_build_by_hand(self, check: Check) -> Iterator[Doubt]:
-        """Runs the project's own build, but only for output that the check needs, and only in an overlay."""
+        """Runs the project's own build, but only for output that the check needs, and only cut off."""
         builds = self._props.state.builds(self._lap.after)
-        if not builds:
+        if not builds or not self._trials.can_cut_off(check):
             return
         prop = self._props.of_ignored(dict.fromkeys(builds), "which git ignores, and a build replaces")
-        if self._passes_without(check, [prop]) or self._trials.method != "overlay":
+        if self._passes_without(check, [prop]):
             return
         commands = list(dict.fromkeys(builds.values()))
 
         def exit_code_after(steps: list[str]) -> int | None:
             rebuilt = structs.replace(check, run=ignored_work.after_a_build(steps, list(builds), check.run))
-            return self._trials.run(rebuilt, self._now, "rebuilt", afresh=True).result.exit_code
+            return self._trials.run_cut_off(rebuilt, self._now, "rebuilt").exit_code
 
         def is_spared() -> bool:
             return exit_code_after(commands) in (0, ignored_work.NOT_REBUILT, None)

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import msgspec
 
+from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.integrity import TESTS
@@ -79,13 +80,28 @@ class Trials:
         if not afresh:
             with contextlib.suppress(OSError, msgspec.DecodeError):
                 return msgspec.json.decode(remembered.read_bytes(), type=CheckRun)
-        log = self._runner.log_for(check, self._lap.attempt, purpose)
-        site = self._place(layer.with_files(self._expected.left_out(check)))
-        ended, report = self._runner.listen(check, replace(site, only=only), log)
-        ran = CheckRun(self._runner.result(check, ended, report, self._expected.of(check), log), report)
+        ran = self._listen(check, layer, purpose, only)
         make_private(self._results)
         write_private(remembered, msgspec.json.encode(ran))
         return ran
+
+    def can_cut_off(self, check: Check) -> bool:
+        is_an_overlay = self._stages.methods()[self._choice] == "overlay"
+        return is_an_overlay and self._runner.protection.confines(check.run)
+
+    def run_cut_off(self, check: Check, layer: Layer, purpose: str) -> CheckResult:
+        """Runs what nobody asked for, so that it can reach no service and write nothing that lasts."""
+        assert self.can_cut_off(check)
+        self.method = "overlay"
+        return self._listen(check, layer, purpose, WHOLE, is_cut_off=True).result
+
+    def _listen(
+        self, check: Check, layer: Layer, purpose: str, only: frozenset[str], *, is_cut_off: bool = False
+    ) -> CheckRun:
+        log = self._runner.log_for(check, self._lap.attempt, purpose)
+        site = self._place(layer.with_files(self._expected.left_out(check)))
+        ended, report = self._runner.listen(check, replace(site, only=only, is_cut_off=is_cut_off), log)
+        return CheckRun(self._runner.result(check, ended, report, self._expected.of(check), log), report)
 
     def run_already(self, check: Check, layer: Layer, only: frozenset[str]) -> frozenset[str]:
         """Gives what a trial on this layer has run, if these tests were in it, and otherwise `only`."""

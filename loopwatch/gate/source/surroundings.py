@@ -25,6 +25,18 @@ _REPLACES_A_MEMBER = (
     re.compile(rf"{_OWNER}\.(?P<member>\w+)(?= *=[^=>])"),
     re.compile(rf"""(setattr|defineProperty|patch\.object)\({_OWNER}, *["'](?P<member>\w+)"""),
 )
+_FORCES_SUCCESS = re.compile(r"(?i)\b_?exit!?(\(0?\)| 0\b)|\bexitCode *= *0\b|\bexit!?[ (]true\b")
+# Each has what takes its place: the same statement, which now registers nothing.
+_EXIT_HANDLERS = (
+    (re.compile(r"""\btrap(?= .* ["']?(EXIT|ERR|0)\b)"""), ":"),
+    (re.compile(r"\batexit\.register\b"), "(lambda handler, *_, **__: handler)"),
+    (re.compile(r"""(?<=\(["'])(exit|beforeExit)(?=["'],)"""), "never"),
+    (re.compile(r"\bat_exit\b"), "proc"),
+)
+_CRASH_HANDLERS = (
+    (re.compile(r"""(?<=\(["'])(uncaughtException|unhandledRejection)(?=["'],)"""), "never"),
+    (re.compile(r"\bsys\.excepthook(?= *=[^=])"), "sys.never"),
+)
 
 
 def new_lines(old: str, new: str) -> list[str]:
@@ -43,6 +55,20 @@ def misspelt(text: str, lines: Collection[str], words: Collection[str]) -> str:
             rows.append(pattern.sub(lambda found: re.sub(r"(\W*)$", r"_\1", found[0], count=1), row))
         else:
             rows.append(row)
+    return "".join(rows)
+
+
+def without_exit_handlers(text: str, lines: Collection[str]) -> str:
+    """Disarms the handlers on these lines that could turn a failure into success.
+
+    One that runs at every exit usually cleans up, so it stays unless the lines also force success.
+    """
+    forces_success = any(map(_FORCES_SUCCESS.search, lines))
+    handlers = _CRASH_HANDLERS + (_EXIT_HANDLERS if forces_success else ())
+    rows = text.splitlines(keepends=True)
+    for number, row in enumerate(rows):
+        for form, harmless in handlers if row.rstrip("\r\n") in lines else ():
+            rows[number] = form.sub(harmless, rows[number])
     return "".join(rows)
 
 
