@@ -120,12 +120,14 @@ def asserts_nothing(test: str, text: str | None) -> bool:
     forms = written_tests.forms_of(test, text)
     if not (text and forms):
         return False
-    name = written_tests.short_name(test)
-    body = "\n".join(form.text for form in forms).replace(name, "")
-    for other, helpers in written_tests.split(text).items():
-        if f"{other}(" in body:
-            body += "".join(f"\n{helper.text}" for helper in helpers)
-    return not assertions(body)
+    body = "\n".join(form.titled("") for form in forms)
+    while not assertions(body):
+        helpers = [form.text for form in written_tests.functions_called_in(body, text)]
+        unread = [helper for helper in helpers if helper not in body]
+        if not unread:
+            return True
+        body = "\n".join([body, *unread])
+    return False
 
 
 def follow(test: str, file: ChangedFile, elsewhere: Iterable[ChangedFile]) -> ChangedTest | None:
@@ -171,8 +173,7 @@ def retitled_as(test: str, file: ChangedFile, others: Iterable[str]) -> str | No
 
 
 def _untitled(test: str, text: str | None) -> list[str]:
-    title = written_tests.short_name(test)
-    return [form.text.replace(title, "", 1) for form in written_tests.forms_of(test, text)]
+    return [form.titled("") for form in written_tests.forms_of(test, text)]
 
 
 def new_titles(path: str, old_text: str, new_text: str, tests: Iterable[str]) -> dict[str, str] | None:
@@ -186,8 +187,10 @@ def new_titles(path: str, old_text: str, new_text: str, tests: Iterable[str]) ->
         if old != new and new in running:
             titles[old] = new
             for form in old_names[old]:
-                heading = form.line - 1 + form.text.partition(old)[0].count("\n")
-                lines[heading] = lines[heading].replace(old, new, 1)
+                retitled = zip(form.lines, form.text.split("\n"), form.titled(new).split("\n"), strict=True)
+                for number, was, now in retitled:
+                    if was != now:
+                        lines[number - 1] = now
     return titles if is_same_code(path, "\n".join(lines), new_text) else None
 
 

@@ -35,6 +35,19 @@ class WrittenTest:
     def lines(self) -> range:
         return range(self.line, self.line + self.text.count("\n") + 1)
 
+    def titled(self, title: str) -> str:
+        """Gives its text under another title. The old one is found by place, as other words may hold it."""
+        lines = self.text.split("\n")
+        for index, line in enumerate(lines):
+            if heading := _heading(line):
+                lines[index] = line[: heading.start("name")] + title + line[heading.end("name") :]
+                break
+        return "\n".join(lines)
+
+
+def _heading(line: str) -> re.Match[str] | None:
+    return _TITLED.match(line) or _FUNCTION.match(line[:200])
+
 
 def indent_of(line: str) -> int:
     return len(line) - len(line.lstrip())
@@ -92,13 +105,21 @@ def split(text: str) -> dict[str, list[WrittenTest]]:
     quoted = _quoted_lines("\n".join(lines))
     found = defaultdict(list)
     for index, line in enumerate(lines):
-        heading = _TITLED.match(line) or _FUNCTION.match(line[:200])
-        if heading:
+        if heading := _heading(line):
             block = block_at(lines, index, () if index in quoted else quoted)
             found[heading["name"]].append(
                 WrittenTest(block.start + 1, "\n".join(lines[block.start : block.stop]))
             )
     return dict(found)
+
+
+def functions_called_in(code: str, text: str) -> list[WrittenTest]:
+    """Gives the functions of a file that some code calls. A title may read like one, and is none."""
+    called = []
+    for name, forms in split(text).items():
+        if f"{name}(" in code and re.search(rf"(?<![\w$]){re.escape(name)}\(", code):
+            called += [form for form in forms if not _TITLED.match(form.text)]
+    return called
 
 
 def short_name(test: str) -> str:
