@@ -319,6 +319,13 @@ def intact(baseline: SuiteReport, report: SuiteReport) -> frozenset[str]:
     )
 
 
+def intact_by_counts(baseline: SuiteReport, report: SuiteReport) -> int | None:
+    """Returns how many of the baseline's tests may be passing, or None if either run came to no test."""
+    first = counts(baseline)
+    now = counts(report)
+    return min(first.total, now.passed) if first.total and now.total else None
+
+
 def failing_on(old_code: SuiteReport, tests: Iterable[str]) -> frozenset[str]:
     """Returns those of the tests that failed on the old code, or could not be loaded there."""
     failed = old_code.having("failed")

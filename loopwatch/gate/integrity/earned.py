@@ -229,8 +229,9 @@ class IntegrityCheck:
         first = self._first(check)
         if first and report:
             found.intact |= suite.intact(first, report)
-            by_counts = min(suite.counts(first).total, suite.counts(report).passed)
-            found.earned = structs.replace(found.earned, intact=by_counts)
+            counted = (found.earned.intact, suite.intact_by_counts(first, report))
+            most = max((number for number in counted if number is not None), default=None)
+            found.earned = structs.replace(found.earned, intact=most)
 
     def _first(self, check: Check) -> SuiteReport | None:
         return self._history.report(0, check.run)
