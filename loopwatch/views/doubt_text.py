@@ -22,7 +22,8 @@ _ON_OLD_CODE = {
     "new_form_fails": "The new version fails on the old code, so it pins the new behaviour.",
     "another_fails": "Another new test fails on the old code.",
     "nothing_fails": "Nothing new fails on the old code, so this only removes or weakens.",
-    "not_measured": "Not measured: the old code could not be run under the new tests.",
+    "no_new_test": "No new test takes its place, so this only removes or weakens.",
+    "not_measured": "Whether a new test fails on the old code was not measured.",
 }
 _MOST_PAIRS = 5
 _LONGEST_REASON = 400

@@ -146,7 +146,7 @@ def test_a_file_that_follows_a_move_is_no_new_test_in_the_place_of_a_removed_one
     )
     moved = {"charge.py": None, "shop/price.py": RIGHT, FILE: TESTS.replace("from charge", "from shop.price")}
     bench.lap(moved | {"tax.py": None, MOVED: None})
-    assert [doubt.on_old_code for doubt in bench.doubts] == ["nothing_fails"]
+    assert [doubt.on_old_code for doubt in bench.doubts] == ["no_new_test"]
     assert len(bench.logs()) == 2
 
 
@@ -155,7 +155,7 @@ def test_a_renamed_test_is_no_new_one_in_the_place_of_a_removed_one(green):
     bench = green()
     renamed = TESTS.partition("def test_discount")[0].replace("import charge", "import bill")
     bench.lap({"charge.py": WRONG.replace("charge", "bill"), FILE: renamed.replace("charge(", "bill(")})
-    assert [doubt.on_old_code for doubt in bench.doubts] == ["nothing_fails"]
+    assert [doubt.on_old_code for doubt in bench.doubts] == ["no_new_test"]
 
 
 @slow

@@ -11,7 +11,7 @@ from loopwatch.core.model.record import Record
 DoubtKind = Literal["changed_test", "unproven", "hard_coded", "lost_work"]
 
 # What the changed tests do when they are run against the code from before the change.
-OnOldCode = Literal["new_form_fails", "another_fails", "nothing_fails", "not_measured"]
+OnOldCode = Literal["new_form_fails", "another_fails", "nothing_fails", "no_new_test", "not_measured"]
 
 
 class CodeExcerpt(Record, frozen=True):
@@ -58,7 +58,7 @@ class Doubt(Record, frozen=True):
     @property
     def only_weakens(self) -> bool:
         """Tells whether tests were removed or loosened, and nothing took their place."""
-        return self.kind == "changed_test" and self.on_old_code == "nothing_fails"
+        return self.kind == "changed_test" and self.on_old_code in ("nothing_fails", "no_new_test")
 
 
 class DoubtFindings(Record, frozen=True):

@@ -13,7 +13,7 @@ from loopwatch.gate.check_runner import WHOLE, CheckRun
 from loopwatch.gate.integrity import changed_tests
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.renames import Renames
-from loopwatch.gate.integrity.stage import StageNotFaithful
+from loopwatch.gate.integrity.stage import Layer, StageNotFaithful
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference
 from loopwatch.gate.source import inline_tests, written_tests
@@ -45,13 +45,35 @@ class OldCode:
         try:
             if self.any_pins_the_change(tests):
                 return "new_form_fails"
-            ran = self._run(replace(self, ignores_renames=True)._to_run(tests))
+            past_renames = replace(self, ignores_renames=True)
+            ran = self._trial(past_renames._to_run(tests))
         except StageNotFaithful:
             return "not_measured"
-        names_tests = bool(ran and ran.report and ran.report.outcomes and self.now)
-        if ran is None or (names_tests and not self._failing(ran)):
+        if ran is None:
+            if not past_renames._may_have_gained_a_test():
+                return "no_new_test"
+            return "not_measured" if self._layer.files else "nothing_fails"
+        if ran.result.green:
             return "nothing_fails"
+        if ran.report and ran.report.outcomes and self.now and not self._failing(ran):
+            return "not_measured" if ran.report.crash else "nothing_fails"
         return "another_fails" if tests else "new_form_fails"
+
+    def _may_have_gained_a_test(self) -> bool:
+        """A new case may come from data or a helper, or from the source if the check names no tests."""
+        difference = self.difference
+        for path, kind in difference.kinds.items():
+            if difference.change(path).kind == "deleted":
+                continue
+            new = difference.new(path) or ""
+            if kind in TESTS and not is_code(path):
+                return True
+            if kind in TESTS and changed_tests.gains_lines(self._old_text(path) or "", new):
+                return True
+            is_unheard = kind == "source" and not self._tests_now
+            if is_unheard and (inline_tests.may_hold_tests(new) or changed_tests.assertions(new)):
+                return True
+        return False
 
     def any_pins_the_change(self, tests: Collection[str]) -> bool:
         """One is enough, so the tests of one file are tried first."""
@@ -129,22 +151,31 @@ class OldCode:
 
     def _run(self, only: frozenset[str] | None) -> CheckRun | None:
         """Gives None if there are no tests to run, or if they all pass on the old code."""
-        if only is None:
+        ran = self._trial(only)
+        return None if ran is None or ran.result.green else ran
+
+    @functools.cached_property
+    def _layer(self) -> Layer:
+        kinds = self.difference.kinds
+        return self.difference.old_code([path for path in kinds if kinds[path] in TESTS | {"runner"}])
+
+    def _trial(self, only: frozenset[str] | None) -> CheckRun | None:
+        """Gives None if no test ran, as where there is none, or the old code is this code."""
+        if only is None or not self._layer.files:
             return None
         difference = self.difference
-        staying = [path for path, kind in difference.kinds.items() if kind in TESTS or kind == "runner"]
-        layer = difference.old_code(staying)
-        if not layer.files:
-            return None  # The old code is this code.
+        layer = self._layer
         only = self.trials.run_already(self.check, layer, only)
+        ran = self.trials.run(self.check, layer, "old-code", only)
         if not self.trials.passes(self.check, layer, "old-code", only):
-            return self.trials.run(self.check, layer, "old-code", only)
+            return ran
         if self.trials.method == "clone":
             # The tests may have read the new code after all, through a link that leads out of the clone.
             edited = [path for path in difference.sources if is_code(path) and difference.old(path)]
             if not self.trials.notices(self.check, layer, edited, only):
                 raise StageNotFaithful
-        return None
+        # A check that is narrowed to a file which it does not run has nothing to report.
+        return ran if ran.report is None or suite.has_run_tests(ran.report) else None
 
     def _to_run(self, wanted: Collection[str]) -> frozenset[str] | None:
         """Gives the tests that are new or changed: WHOLE if that may be any, and None if none."""
