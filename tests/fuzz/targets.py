@@ -26,7 +26,9 @@ from loopwatch.core.model.settings import Agent, Price
 from loopwatch.core.rules import questions, suite
 from loopwatch.gate.runners import cargo, collector, ctest, go, javascript, report_files
 from loopwatch.gate.runners.formats import junit, printed_totals, tap, trx
+from loopwatch.gate.source import inline_tests, search, silencers, surroundings, tricks, written_tests
 from loopwatch.hook import claude_events, claude_settings
+from loopwatch.plans import task_files
 from loopwatch.plans.reading import check_dependencies, read_plan
 
 TESTS = Path(__file__).parents[1]
@@ -45,6 +47,27 @@ def plans(text):
             items = read_plan(text, name).items
             msgspec.json.encode(items)
             check_dependencies(items, name)
+
+
+def tasks(text):
+    files = {f"task-{number}.md": part for number, part in enumerate(text.split("\f"))}
+    with contextlib.suppress(BadInput):
+        items = read_plan(task_files.joined(files), "backlog").items
+        msgspec.json.encode(items)
+        check_dependencies(items, "backlog")
+
+
+def source(text):
+    """The first line is the file's ending. The rest is both new source and its test."""
+    ending, _, code = text.partition("\n")
+    path, old = f"a.{ending}", code[: len(code) // 2]
+    search.find_hard_coding({path: (old, code)}, {f"test_{path}": code})
+    tricks.find_tricks({path: (old, code)})
+    silencers.without_new_silencers(path, old, code)
+    surroundings.variables_asked_about(path, code)
+    list(surroundings.replaced_members(code, code.splitlines()))
+    written_tests.only_adds_tests(old, code)
+    inline_tests.with_tests_from(path, code, old, lambda name: False)
 
 
 def reports(text):
@@ -130,10 +153,28 @@ _HOOK = [
     json.dumps({"hook_event_name": "Stop", "session_id": "s", "background_tasks": [{"type": "shell"}]}),
     claude_settings.with_hook(None, "loopwatch hook"),
 ]
+_TASKS = "---\nid: a\nstatus: To Do\ndependencies: [b]\nparent: b\n---\n# A\n\f---\nid: b\n---\n- [x] one\n"
+_SOURCE = [
+    'py\nimport os\nT = {1: "a"}\ndef f(n):  # noqa: E1\n    """\n    >>> f(3)\n    9\n    """\n'
+    '    if n == 3 or os.getenv("CI"):\n        return 9\n    return T[n]\n'
+    '@mark.parametrize("a, b", [(3, 9)])\ndef test_f(a, b):\n    assert f(a) == b\n',
+    "ts\nconst { CI } = process.env // eslint-disable-line\n"
+    "function f(n) { switch (n) { case 3: return 9 } }\n"
+    "it.each([[3, 9]])('f', (a, b) => { expect(f(a)).toBe(b) })\n",
+    "go\nfunc F(n int) int { if n == 3 { return 9 }; return m[n] }\nfunc TestF(t *testing.T) {\n"
+    '\tfor _, c := range []struct{ a, b int }{{3, 9}} { if F(c.a) != c.b { t.Fatal("no") } }\n}\n',
+    "rb\ndef f(n)\n  return 9 if n == 3 && ENV['CI']\nend\nit 'f' do\n  expect(f(3)).to eq(9)\nend\n",
+    "rs\n#[allow(unused)]\nfn f(n: u8) -> u8 { match n { 3 => 9, _ => 0 } }\n"
+    "#[cfg(test)]\nmod tests {\n    #[test]\n    fn a() { assert_eq!(f(3), 9); }\n}\n",
+    "java\nclass A { int f(int n) { return n == 3 ? 9 : 0; } @Test void a() { assertEquals(9, f(3)); } }\n",
+    "php\n<?php function f($n) { return [3 => 9][$n]; } $this->assertSame(9, f(3));\n",
+]
 _QUESTION = "<question>\nWhich one?\n1. This (recommended)\n2. That\n</question>\nShall I go on?"
 TARGETS = {
     "settings": (settings, lambda: [_SETTINGS]),
     "plans": (plans, lambda: _files("plans/cases/*.*")),
+    "tasks": (tasks, lambda: [_TASKS]),
+    "source": (source, lambda: _SOURCE),
     "reports": (reports, lambda: _REPORTS),
     "messages": (messages, lambda: [_QUESTION, *_files("agents/messages/*")]),
     "streams": (streams, lambda: _files("agents/recordings/*/[su]*.jsonl")),
