@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 from rich.text import Text
+from textual.worker import Worker
 
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
@@ -25,6 +26,7 @@ from loopwatch.views.event_lines import Line
 
 _STYLES = {"good": "success", "warn": "warning", "dim": "muted"}
 _LOOK_SECONDS = 0.2
+_STEP_SECONDS = 1
 _MOST_QUOTED_LINES = 12
 
 
@@ -33,6 +35,7 @@ class LandingErrand:
         self.app = app
         self.client = client
         self.verified_part = client.run.status not in ACCEPTED
+        self._steps: Worker[None]
 
     async def offer(self) -> None:
         """It waits for the host, so that an Enter typed straight after the key reaches the choice."""
@@ -63,10 +66,20 @@ class LandingErrand:
 
     def _land(self, wish: LandingWish) -> None:
         self.app.notify("Landing…", timeout=2)
+        self._steps = self.app.run_worker(self._show_steps())
         call = partial(self.client.host.land_run, self.client.id, wish)
         ask_in_background(self.app, call, partial(self._heard, wish), self._failed, latest_only=False)
 
+    async def _show_steps(self) -> None:
+        shown = ""
+        while True:
+            await asyncio.sleep(_STEP_SECONDS)
+            if self.client.state.landing_step not in ("", shown):
+                shown = self.client.state.landing_step
+                self.app.notify(f"{shown}…", title=f"Landing {self.client.run.name}")
+
     def _heard(self, wish: LandingWish, report: LandingReport) -> None:
+        self._steps.cancel()
         notes = list(map(_styled, report.notes))
         if report.refusal:
             self._refused(wish, report.refusal)
@@ -131,6 +144,7 @@ class LandingErrand:
             await self.app.push_screen(Dialog(f"Land {name}?", rows, words.VERBS[wish.to], again))
 
     def _failed(self, why: str) -> None:
+        self._steps.cancel()
         self._show(Dialog(f"{self.client.run.name} was not landed", paragraphs(why)), why)
 
     def _show(self, dialog: Dialog, in_brief: str) -> None:

@@ -323,6 +323,26 @@ def test_a_landing_says_which_check_it_is_waiting_for(project):
 
 
 @slow
+async def test_the_screen_says_which_check_a_landing_is_waiting_for(inside_project):
+    project = inside_project
+    hold = project.outside / "hold"
+    project.write("wait.sh", f"while [ -e {hold} ]; do sleep 0.05; done\n")
+    project.commit()
+    gate = '[gate]\nchecks = ["sh wait.sh"]\ndone = "test -e fixed"\n'
+    handle = launch(project, "touch fixed", gate, top="worktree = true", until="done")
+    commit(project, "other.txt", "mine\n")
+    hold.touch()
+    async with screen(handle, size=SMALL) as person:
+        try:
+            await person.sees("main has moved by 1 commit")
+            await person.type("B\n")
+            await person.is_told("Running `sh wait.sh` on what would land")
+        finally:
+            hold.unlink()
+        await person.sees("Merged into main")
+
+
+@slow
 async def test_one_key_catches_up_and_comes_back_to_the_landing(inside_project):
     project = inside_project
     project.write("code.txt", "v0\n")
