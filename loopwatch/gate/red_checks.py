@@ -99,9 +99,20 @@ class CheckInquiry:
         failed = ran.report.having("failed") if ran.report else frozenset()
         owed = excuses.owed or (excuses.owed_files if excuses.leaves_files_out else ())
         result = structs.replace(
-            ran.result, owed=tuple(sorted(owed)), expired=tuple(sorted(excuses.expired & failed))
+            ran.result,
+            owed=tuple(sorted(owed)),
+            expired=tuple(sorted(excuses.expired & failed)),
+            broke_tests=not ran.result.green and self._broke_tests(ran.report),
         )
         return replace(ran, result=result)
+
+    def _broke_tests(self, report: SuiteReport | None) -> bool:
+        """Compares with the last verified tree, and with each red lap since whose work is still there."""
+        verified = max(self._lap.kept, default=0)
+        since = [lap.attempt for lap in self._lap.laps if lap.paths and lap.attempt > verified]
+        earlier = (self._history.report(attempt, self._check.run) for attempt in (verified, *since))
+        excused = self._expected.of(self._check).known
+        return any(suite.is_worse(before, report, excused) for before in earlier if before)
 
     def _passed_when_last_verified(self) -> frozenset[str]:
         kept = self._history.kept(self._lap.kept, self._check.run)

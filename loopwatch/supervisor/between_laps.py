@@ -11,6 +11,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.parts import Rollback
+from loopwatch.core.state.run import Lap
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.side_effects import notice
@@ -116,10 +117,19 @@ def person_edited(
 
 def with_what_it_takes_back(context: RunContext, event: events.RolledBack) -> events.RolledBack:
     settings = context.run.settings
-    changes = context.snapshots.changes(context.run.trees.checkpoint, event.saved)
+    if event.since:
+        event = replace(event, target=_tree_before(context, context.run.laps[event.since - 1]))
+    changes = context.snapshots.changes(event.target or context.run.trees.checkpoint, event.saved)
     changes.sort(key=lambda change: change.kind != "added")  # What goes altogether is named first.
     paths = [change.path for change in changes if change.path not in (settings.state, settings.log)]
     return replace(event, paths=tuple(paths[:_MOST_LISTED]), files=len(paths))
+
+
+def _tree_before(context: RunContext, lap: Lap) -> str:
+    """Gives the tree on which a lap began, with the later edits of a person, which the checkpoint has."""
+    checkpoint = context.run.trees.checkpoint
+    theirs = [change.path for change in context.snapshots.changes(lap.checkpoint, checkpoint)]
+    return context.snapshots.graft(lap.before, checkpoint, theirs)
 
 
 def undo_rollback(

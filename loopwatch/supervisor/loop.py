@@ -132,7 +132,7 @@ def _carry_out(context: RunContext, step: external.AnyStep) -> None:
             commit_and_catch_up.commit_lap(context, gating.Ticker(context))
         case steps.RollBack():
             rollback = events.RolledBack(
-                time.time(), between_laps.notice_edits(context), step.parked, step.reason
+                time.time(), between_laps.notice_edits(context), step.parked, step.reason, since=step.since
             )
             context.record(between_laps.with_what_it_takes_back(context, rollback))
         case steps.RestoreTree():

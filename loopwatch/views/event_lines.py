@@ -190,7 +190,8 @@ def _how_it_ended(event: events.LoopEnded) -> str:
 def _rolled_back(run: Run, event: events.RolledBack) -> Line:
     parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
     what = notice_text.rollback_line(run, run.trees.rollbacks[-1]) if event.files else ""
-    return [(f"{parked}The tree goes back to the last verified lap. {what}".rstrip(), "warn")]
+    target = f"where lap {run.laps[event.since - 1].number} began" if event.since else "the last verified lap"
+    return [(f"{parked}The tree goes back to {target}. {what}".rstrip(), "warn")]
 
 
 def _adopted(run: Run, event: events.DraftAdopted) -> Line:

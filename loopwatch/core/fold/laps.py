@@ -60,6 +60,7 @@ def _new_lap(run: Run, event: events.LapStarted) -> Lap:
         item=event.item,
         recheck=event.recheck,
         reference=run.trees.reference,
+        checkpoint=run.trees.checkpoint,
         caught_up=run.trees.caught_up,
         parent=next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None),
         past=event.past,
@@ -252,21 +253,23 @@ def committed(run: Run, lap: Lap, event: events.LapCommitted) -> None:
 
 
 def rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
-    """Undoes every lap since the last one that counts."""
+    """Undoes every lap since the last one that counts, or since the attempt that the event names."""
     first_lap = lap.number
     for undone in reversed(run.laps):
-        if verdicts.counts(undone) or undone.rolled_back:
+        if verdicts.counts(undone) or undone.attempt < (event.since or 0):
             break
-        undone.rolled_back = True
-        first_lap = undone.number
-    run.trees.restoring = (event.saved, run.trees.checkpoint)
+        if not undone.rolled_back:
+            undone.rolled_back = True
+            first_lap = undone.number
+    target = event.target or run.trees.checkpoint
+    run.trees.restoring = (event.saved, target)
     run.trees.rollbacks.append(
         Rollback(
             attempt=lap.attempt,
             first_lap=first_lap,
             lap=lap.number,
             saved=event.saved,
-            target=run.trees.checkpoint,
+            target=target,
             paths=event.paths,
             files=event.files,
         )

@@ -327,6 +327,8 @@ class RolledBack(_Event, frozen=True, tag="RolledBack"):
     reason: ParkReason = "stuck"  # What the run halts as, if nothing else can move.
     paths: tuple[str, ...] = ()  # The first of the files that it takes back.
     files: int | None = None  # How many they are.
+    since: int | None = None  # The first attempt that it undoes, if red laps before that one stay.
+    target: str | None = None  # Then this tree is restored, and not the checkpoint.
 
 
 class Noticed(_Event, frozen=True, tag="Noticed"):

@@ -65,6 +65,7 @@ class CheckResult(Record, frozen=True):
     owed: tuple[str, ...] = ()  # Tests, or their files, that were written first and have yet to pass.
     expired: tuple[str, ...] = ()  # Excused, since they now fail on the last verified tree too.
     outage: bool = False  # It names no failing test, and is now red on the last verified tree too.
+    broke_tests: bool = False  # It is red, and has lost a test that passed before the lap.
 
 
 class Violation(Record, frozen=True):

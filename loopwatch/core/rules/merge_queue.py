@@ -21,7 +21,17 @@ from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement, Verdict
 from loopwatch.core.model.reasons import ParkReason
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.rules import blocks, budget, items, questions, reviewer, stepping_in, steps, verdicts
+from loopwatch.core.rules import (
+    blocks,
+    budget,
+    items,
+    questions,
+    reviewer,
+    rollbacks,
+    stepping_in,
+    steps,
+    verdicts,
+)
 from loopwatch.core.rules.scheduling import Schedule
 from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import UNDER_WAY, Lap, Run
@@ -211,7 +221,7 @@ def return_due(run: Run, now: float) -> events.ItemReturned | None:
     returned = events.ItemReturned(now, saved=run.trees.latest)
     if not items.can_park(run, lap) or _had_no_chance(run, lap):
         return returned
-    if run.settings.gate.on_fail == "rollback" and lap.verdict == "failed" and not conflicted(lap):
+    if rollbacks.is_due(run, lap) and not conflicted(lap):
         returned = replace(returned, keeps_work=False)
     repeated = verdicts.left_standing(run, _earlier_lap(run, assignment))
     if kind := verdicts.gravest_kind(repeated):

@@ -23,6 +23,7 @@ from loopwatch.core.rules import (
     on_the_target,
     questions,
     reviewer,
+    rollbacks,
     stepping_in,
     verdicts,
 )
@@ -60,6 +61,7 @@ class StartLap(Struct, frozen=True):
 class RollBack(Struct, frozen=True):
     parked: str | None = None  # Why the lap's item is set aside, if it is.
     reason: ParkReason = "stuck"
+    since: int | None = None  # The first attempt to undo, where that is not the first after the checkpoint.
 
 
 class RestoreTree: ...
@@ -265,9 +267,9 @@ def _for_a_failure(run: Run, lap: Lap) -> Step | None:
         if asked := questions.latest_open(run, lap.item):
             return _park_for(asked)
         return RollBack(parked=explain.parking(run, lap))
-    has_failed = lap.verdict == "failed" and lap.charged and not lap.rolled_back
-    if has_failed and run.settings.gate.on_fail == "rollback":
-        return RollBack()
+    if lap.charged and not lap.rolled_back and rollbacks.is_due(run, lap):
+        first = rollbacks.first_to_undo(run)
+        return RollBack(since=first.attempt if first else None)
     return None
 
 

@@ -154,6 +154,15 @@ def shortfall(before: SuiteReport, after: SuiteReport) -> str:
     return f"{count(fewer, 'test')} fewer ran"
 
 
+def is_worse(before: SuiteReport, after: SuiteReport | None, excused: Collection[str]) -> bool:
+    """Tells whether a test that passed now fails, or may fail unheard."""
+    if after is None or (after.crash and after.crash != before.crash):
+        return counts(before).passed > 0
+    if before.summary or after.summary:
+        return counts(after).passed < counts(before).passed
+    return bool(lost(before.having("passed").difference(before.flaky, excused), after).failed)
+
+
 def judge(exit_code: int | None, report: SuiteReport | None, expected: Expectation) -> tuple[bool, str]:
     """Tells whether a command that ended by itself is green, and why not where its exit code does not say."""
     if report is None:

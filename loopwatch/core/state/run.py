@@ -79,6 +79,7 @@ class Lap:
     messages: tuple[str, ...] = ()
     recheck: bool = False  # A gate that a person asked for: no agent ran, and no lap is charged.
     reference: str = ""
+    checkpoint: str = ""  # As it was when the lap began.
     caught_up: CatchUp | None = None
     # The lap that left the tree on which this one began. Printed, the chain would overflow the stack.
     parent: "Lap | None" = field(default=None, repr=False)
