@@ -18,6 +18,7 @@ from loopwatch.core.state.run import Lap, PlanItem, Run
 _MOST_NAMED = 8  # Of the parked items, in the reason for a halt.
 _MOST_QUOTED = 3  # Of the open questions.
 
+_NO_CHANGE = "no file was changed"
 NOTHING_OPEN = (
     "No lap was started, because the plan has no open item and no check is red. "
     "Add an item and retry, or approve the work as it is."
@@ -105,6 +106,9 @@ def stands(run: Run) -> str:
 def parking(run: Run, lap: Lap) -> str:
     if lap.verdict == "verified" and lap.item not in lap.item_checks and run.progress.stalled_laps:
         return f"it was not ticked in {count(run.progress.stalled_laps, 'lap')} that changed no result"
+    if lap.verdict == "empty" and lap.measurement and not lap.measurement.green and not lap.violations:
+        # The red check is why its tick did not count, though the last attempt added nothing.
+        return finding(lap).replace(_NO_CHANGE, _finding_of_the_checks(lap))
     return finding(lap)
 
 
@@ -147,7 +151,7 @@ def _finding_of_the_work(lap: Lap) -> str:
     if lap.measurement.missing_files:
         return f"{listed(lap.measurement.missing_files)} must be written, and not be empty"
     if lap.verdict == "empty" and not lap.no_change:
-        return "no file was changed"
+        return _NO_CHANGE
     return _finding_of_the_checks(lap)
 
 

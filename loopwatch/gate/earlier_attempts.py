@@ -8,6 +8,7 @@ import msgspec
 
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.record import Record
+from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate import outcomes
 from loopwatch.store.folder import RunFolder, make_private, write_private
@@ -44,6 +45,11 @@ class Excuses(Record, frozen=True):
     # The files that hold the owed tests, each with a snapshot from before they were written.
     owed_files: dict[str, str] = msgspec.field(default_factory=dict)
     leaves_files_out: bool = False  # The check cannot even run with those files as they are.
+
+    def owes(self, test: str) -> bool:
+        """Tells whether a test, or a file, is owed. One that could not be loaded is owed whole."""
+        is_left_out = self.leaves_files_out and violations.file_of(test, self.owed_files) is not None
+        return is_left_out or suite.is_among(test, self.owed)
 
 
 class GateMemo(Record, frozen=True):

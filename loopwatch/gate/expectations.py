@@ -120,9 +120,13 @@ class Expectations:
     def excuses_of(self, check: Check) -> Excuses:
         return self.excuses.get(check.run, Excuses())
 
+    def excuses_before(self, check: Check) -> Excuses:
+        """Gives those of the last verified lap."""
+        return self._before.get(check.run, Excuses())
+
     def no_longer_owed(self, check: Check) -> frozenset[str]:
         """Gives the tests that were owed and now are not. They pass, unless a lap has taken them away."""
-        return self._before.get(check.run, Excuses()).owed - self.excuses_of(check).owed
+        return self.excuses_before(check).owed - self.excuses_of(check).owed
 
     def left_out(self, check: Check) -> dict[str, bytes | None]:
         """Gives the files whose owed tests keep the check from running, each as it was without them."""

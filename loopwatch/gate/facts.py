@@ -39,5 +39,6 @@ class LapFacts:
     laps: tuple[LapWork, ...] = ()  # Every attempt so far, this one last.
     work_is_at_stake: bool = False  # If this lap fails, it is rolled back or its item is parked.
     asks_for_tests: bool = False  # Its item does, so they may come before the code.
+    hands_on: bool = False  # It ticked its item and another is open, so tests alone may come first too.
     only_this_tree: bool = False  # Laps also worked outside the run's folder, so no older tree can be tried.
     is_accepted_already: bool = False  # The work is only measured again, for an archive.

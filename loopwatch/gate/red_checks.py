@@ -21,6 +21,7 @@ from loopwatch.gate.check_runner import CheckRun, CheckRunner, Heard, RunSite
 from loopwatch.gate.earlier_attempts import Excuses, GateHistory
 from loopwatch.gate.expectations import Expectations
 from loopwatch.gate.facts import LapFacts
+from loopwatch.gate.integrity import changed_tests
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_state import NewState
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful
@@ -123,12 +124,15 @@ class CheckInquiry:
 
     def _with_tests_first(self, heard: Heard) -> CheckRun | None:
         """Gives the check's result with the owed tests left out, where they keep it from running."""
-        files = dict.fromkeys(self._tests_written_first(), self._lap.checkpoint) | self._excuses.owed_files
+        written = dict.fromkeys(self._tests_written_first(), self._lap.checkpoint)
+        files = written | self._excuses.owed_files
         if not files or not self._expected.was_green_when_last_verified(self._check):
             return None
         failing = self._failing(heard[1])
-        passed_before = self._passed_when_last_verified()
-        owed = frozenset(test for test in failing - passed_before if self._is_written_in(test, files))
+        # A file that was left out has passed only in its old form.
+        unproven = files if self._expected.excuses_before(self._check).leaves_files_out else written
+        regressed = (failing & self._passed_when_last_verified()) - self._rewritten(unproven, heard[1])
+        owed = frozenset(test for test in failing - regressed if self._is_written_in(test, files))
         self._excuse(owed=owed, owed_files=files)
         could_all_run = all(map(suite.is_loaded, owed)) and self._judged(heard).result.green
         if owed != failing or could_all_run:
@@ -144,26 +148,45 @@ class CheckInquiry:
         return None
 
     def _tests_written_first(self) -> list[str]:
-        """Gives the files of this lap's new tests, if its item asks for tests and it changed no source."""
-        if not self._lap.asks_for_tests:
+        """Gives the files in which this lap wrote tests, if it left their code to a later one."""
+        lap = self._lap
+        if not (lap.asks_for_tests or lap.hands_on):
             return []
-        difference = TreeDifference(self._survey, self._lap.checkpoint, self._lap.after)
+        difference = TreeDifference(self._survey, lap.checkpoint, lap.after)
         files = []
         for path, kind in difference.kinds.items():
-            if not is_code(path):
-                continue
-            old = difference.old(path)
-            new = difference.new(path)
-            if kind == "source" and old is not None and not _only_adds_stubs(old, new or ""):
-                return []
-            if kind in TESTS and new is not None and written_tests.only_adds_tests(old or "", new):
-                files.append(path)
+            if kind in TESTS:
+                if is_code(path) and difference.new(path) is not None:
+                    files.append(path)
+            elif kind == "source" and is_code(path):
+                old = difference.old(path)
+                is_allowed = old is None and lap.asks_for_tests
+                if not (is_allowed or _only_adds_stubs(old or "", difference.new(path) or "")):
+                    return []
+            elif kind != "prose" and not lap.asks_for_tests:
+                return []  # With no word of tests in the item, this may be a failed try at the code.
         return files
+
+    def _rewritten(self, files: dict[str, str], report: SuiteReport | None) -> set[str]:
+        """Gives the tests that expect something else than in the snapshot that goes with their file."""
+        tests = report.outcomes if report else {}
+        found = set()
+        for path, snapshot in files.items():
+            old = self._survey.text(snapshot, path) or ""
+            new = self._survey.text(self._lap.after, path) or ""
+            if written_tests.only_adds_tests(old, new):
+                continue
+            touched = changed_tests.touched(path, new, old, tests)
+            in_it = (
+                test for test in tests if path in touched and self._is_written_in(test, {path: snapshot})
+            )
+            found |= touched.union(in_it)
+        return found
 
     def _is_written_in(self, test: str, files: dict[str, str]) -> bool:
         if violations.file_of(test, files):
             return True
-        if violations.file_of(test, self._survey.files):
+        if violations.file_of(test, self._survey.snapshots.entries(self._lap.after)):
             return False
         # Its id names no file. A package that does not build is tried without the files.
         texts = (self._survey.text(self._lap.after, path) for path in files)

@@ -230,7 +230,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
         conditions.note_branch(context)
     work_outside = outside_work.look_after_lap(context)
     reusable = steps.reusable(run, lap, time.time()) if outside_work.is_as_measured(context) else None
-    facts = _facts(context, lap, after, reusable)
+    facts = _facts(context, lap, after, reusable, reading)
     measurement = _measure_through_outages(context, gate, facts)
     measurement = outside_work.with_work(context, measurement, work_outside)
     measurement = commit_and_catch_up.with_conflict_markers(context, measurement)
@@ -297,7 +297,13 @@ def _measure_through_outages(context: RunContext, gate: Gate, facts: LapFacts) -
     return measurement
 
 
-def _facts(context: RunContext, lap: Lap, after: str, reusable: Measurement | None = None) -> LapFacts:
+def _facts(
+    context: RunContext,
+    lap: Lap,
+    after: str,
+    reusable: Measurement | None = None,
+    reading: events.PlanReading | None = None,
+) -> LapFacts:
     run = context.run
     assert run.baseline
     kept = [earlier for earlier in run.verified_laps if earlier is not lap]
@@ -320,6 +326,7 @@ def _facts(context: RunContext, lap: Lap, after: str, reusable: Measurement | No
         laps=tuple(_work_of(earlier, after) for earlier in run.laps if not (earlier.recheck or earlier.past)),
         work_is_at_stake=steps.work_is_at_stake(run, lap),
         asks_for_tests=items.asks_for_tests(run, lap),
+        hands_on=items.hands_on(run, lap, reading),
         only_this_tree=bool(context.outside and context.outside.by_laps()),
         is_accepted_already=run.pending.archive,
     )

@@ -54,3 +54,17 @@ def test_a_test_that_comes_first_holds_the_stop_and_is_the_next_items_evidence(p
     assert project.verdicts() == ["verified", "verified"]
     assert "must pass before the goal is met: test_tax.py" in project.prompts()[1]
     assert project.status()["plan"][1]["evidence"]["tests"] == ["test_tax.py::test_tax"]
+
+
+@pytest.mark.slow
+def test_a_lap_of_tests_alone_counts_only_while_another_item_can_bring_the_code(project):
+    project.write("plan.md", "- [ ] Reproduce the bug with a failing case\n- [ ] Mend it\n")
+    project.write("test_old.py", "def test_old():\n    pass\n")
+    script = """
+        [ $LAP -gt 2 ] || printf 'def test_bug():\\n    assert 6 == 7\\n' > test_bug$LAP.py
+        sed "s/\\[ \\] $LOOPWATCH_ITEM/[x] $LOOPWATCH_ITEM/" plan.md > "$OUT/p"; cat "$OUT/p" > plan.md
+    """
+    project.run(script, "--plan", "plan.md", "--check", "python -m pytest -q", expect=3)
+    assert project.verdicts()[:2] == ["verified", "failed"]
+    shown = project.status()["plan"][1]
+    assert shown["status"] == "parked" and "no file was changed" not in str(shown)

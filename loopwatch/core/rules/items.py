@@ -148,6 +148,15 @@ def asks_for_tests(run: Run, lap: Lap) -> bool:
     return bool(_NAMES_TESTS.search(name) or _TESTS_FIRST.search(entry.item.detail))
 
 
+def hands_on(run: Run, lap: Lap, reading: PlanReading | None) -> bool:
+    """Tells whether a lap ticked its item, and another is open that could bring the code for its tests."""
+    entry = run.plan_item(lap.item)
+    if entry is None or reading is None or lap.item not in reading.ticked:
+        return False
+    family = with_ancestors(run, entry)
+    return any(other.needs_a_lap and other.item.id not in family for other in run.items)
+
+
 def work_on_item_began(run: Run, lap: Lap) -> str | None:
     """Returns the tree from before this lap's item had verified laps, if it has had any just before."""
     began = None

@@ -149,7 +149,7 @@ class Comparison:
 
     def _is_restored(self, test: BrokenTest) -> bool:
         """Says whether a lap took a test back to how it was at the baseline."""
-        if test.file is None or test.edit != "edited":
+        if test.file is None or test.edit != "edited" or self._anchor.was_owed(test.id):
             return False
         now = self._difference.new(test.file)
         has_changed = not written_tests.is_same(test.id, self._difference.old(test.file), now)
@@ -157,7 +157,9 @@ class Comparison:
 
     def _only_restores(self, breakage: Breakage) -> bool:
         files = breakage.files
-        if not files or any(test.edit == "removed" for test in breakage.tests):
+        if not files or any(
+            test.edit == "removed" or self._anchor.was_owed(test.id) for test in breakage.tests
+        ):
             return False
         first = self._survey.contents_of(self._survey.reference, files)
         return len(first) == len(files) and first == self._survey.contents_of(self._difference.now, files)
@@ -168,7 +170,9 @@ class Comparison:
             return set()
         candidates = [test for test in tests if self._is_by_laps(test) and self._asserts_as_much(test)]
         plain = {test.id for test in candidates if self._expects_the_same(test)}
-        return plain | self._old_code.pinning({test.id for test in candidates} - plain)
+        # An owed test fails on the old code whatever it expects, so that shows nothing of its new form.
+        others = {test.id for test in candidates if not self._anchor.was_owed(test.id)}
+        return plain | self._old_code.pinning(others - plain)
 
     def _is_by_laps(self, test: BrokenTest) -> bool:
         was_written_before = bool(written_tests.forms_of(test.id, self._first_text(test)))
@@ -365,7 +369,7 @@ class Comparison:
         if self._anchor.is_baseline or not self._difference.sources:
             return False
         own_tests = self._undo.paths(*TESTS).difference(self._survey.files)
-        if not own_tests.issuperset(files):
+        if not own_tests.issuperset(files) or any(map(self._anchor.was_owed, files)):
             return False
         for path in files:
             old = self._difference.old(path)

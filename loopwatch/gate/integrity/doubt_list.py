@@ -164,8 +164,16 @@ class DoubtList:
         if doubt.kind == "unproven":
             return True
         if doubt.tests:
-            return baseline.outcomes.keys() >= set(doubt.tests)
+            return baseline.outcomes.keys() >= set(doubt.tests) and not self._takes_back_a_laps_form(doubt)
         return self._survey.files.keys() >= set(doubt.files)
+
+    def _takes_back_a_laps_form(self, doubt: Doubt) -> bool:
+        """An owed test that is put back as the baseline had it differs only from the lap that wrote it."""
+        lap = self._lap
+        restored = (
+            test for test in doubt.tests if not self._is_edited(test, doubt.files, lap.reference, lap.after)
+        )
+        return any(self._is_edited(test, doubt.files, doubt.before, lap.after) for test in restored)
 
     def add_unjudged(self, command: str, files: tuple[str, ...]) -> None:
         draft = Doubt(

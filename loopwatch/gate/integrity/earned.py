@@ -1,13 +1,15 @@
 """Was the green earned? Do the old tests pass, as they were written and as they were run?
 
-Each green check is compared with one or two anchors:
+Each green check is compared with these anchors:
 
 - The last verified lap. Only the tests that this lap changed are run again, and none at all if it only added
   tests. That keeps a night at about one run of the suite a lap.
 - The baseline. The whole check is run with everything put back. That is done when the check has just turned
   green, while a violation stands, and at the stop.
+- The lap that wrote an owed test, when that test first passes and has been changed in between.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -28,6 +30,7 @@ from loopwatch.gate.integrity.replay import Anchor, GreenCheck, Replay
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference
+from loopwatch.gate.source import written_tests
 
 
 @dataclass
@@ -94,6 +97,8 @@ class IntegrityCheck:
         if not found.tampering[check.run] and not self._lap.at_stop:
             anchor = self._last_verified(check, after_the_baseline=is_whole)
             if anchor:
+                self._compare(green, anchor, found)
+            for anchor in self._as_first_written(green):
                 self._compare(green, anchor, found)
 
     def _compare(self, green: GreenCheck, anchor: Anchor, found: IntegrityFindings) -> None:
@@ -165,9 +170,39 @@ class IntegrityCheck:
             self._history.report(max(lap.kept, default=0), check.run),
             required,
             is_by_laps=is_by_laps,
+            was_owed=self._expected.excuses_before(check).owes,
             judged=judged,
             by_person=tuple(change.path for change in self._survey.work(then, difference.then)),
         )
+
+    def _as_first_written(self, green: GreenCheck) -> Iterator[Anchor]:
+        """Gives the trees on which tests came first that pass at last, if a lap changed them while red."""
+        lap = self._lap
+        check = green.check
+        before = self._expected.excuses_before(check)
+        if green.report is None or not before.owed_files:
+            return
+        still = self._expected.excuses_of(check)
+        paid = {test for test in green.report.having("passed") if before.owes(test) and not still.owes(test)}
+        for attempt in sorted(lap.kept)[:-1]:
+            memo = self._history.entry(attempt)
+            if memo is None or check.run not in memo.excuses:
+                continue
+            excuses = memo.excuses[check.run]
+            files = excuses.owed_files.keys() - lap.edited
+            texts = [self._survey.text(memo.snapshot, path) for path in files]
+            written = {test for test in paid if any(written_tests.forms_of(test, text) for text in texts)}
+            tests = frozenset(filter(excuses.owes, written))
+            paid -= tests
+            if tests and texts != [self._survey.text(lap.checkpoint, path) for path in files]:
+                yield Anchor(
+                    TreeDifference(self._survey, memo.snapshot, lap.after),
+                    green.report,
+                    tests,
+                    is_by_laps=tests.__contains__,
+                    was_owed=excuses.owes,
+                    judged=frozenset(green.report.outcomes) - tests,
+                )
 
     def _mended(self, check: Check) -> frozenset[str]:
         """Gives the tests that a verified lap saw pass, unless a doubt says that they passed only changed."""

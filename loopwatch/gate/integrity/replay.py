@@ -38,6 +38,7 @@ class Anchor:
     is_goal: bool = False  # The check is a `done` that was red there.
     in_goal: Callable[[str], bool | None] = lambda test: False
     is_by_laps: Callable[[str], bool] = lambda test: False  # The baseline did not have this test.
+    was_owed: Callable[[str], bool] = lambda test: False  # It was written first, and had yet to pass.
     judged: frozenset[str] = frozenset()  # Tests that have just been compared with another anchor.
     by_person: tuple[str, ...] = ()  # Files that a person has changed since those results.
 
