@@ -1,5 +1,6 @@
 """`loopwatch check`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,6 +11,11 @@ from loopwatch.cli.output import say, say_json
 
 if TYPE_CHECKING:
     from loopwatch.host.values import Trial
+
+_NO_BASELINE = (
+    "ignore_known_failures has no effect on `check`: a failure is known only by a run's baseline, "
+    "so every failure counts here."
+)
 
 
 @with_loop_flags("Gate")
@@ -34,6 +40,8 @@ def check(
         )
     else:
         _print_trial(trial)
+    if trial.counts_known_failures and not all(result.green for result in trial.checks):
+        say(("! ", "warn"), _NO_BASELINE, stream=sys.stderr)
     raise typer.Exit(0 if trial.green else 1)
 
 

@@ -39,6 +39,7 @@ def gate_settings(folder: Path, file: Path | None, flags: Mapping[str, Any], onl
 
 
 def measure_now(settings: Settings, tree: Path) -> Trial:
+    asks_to_ignore = settings.gate.ignore_known_failures
     # With no baseline, every failure would count as a known one.
     settings = replace(settings, gate=replace(settings.gate, ignore_known_failures=False))
     if inside_lap(home()):
@@ -71,6 +72,7 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
         caveats=found.caveats,
         oracle_failures=failures,
         oracle_output=output,
+        counts_known_failures=asks_to_ignore,
     )
 
 

@@ -113,6 +113,7 @@ class Trial:
     caveats: tuple[Caveat, ...] = ()
     oracle_failures: tuple[str, ...] = ()  # The ids of its tests that failed.
     oracle_output: str = ""  # The end of it.
+    counts_known_failures: bool = False  # `ignore_known_failures` is set, and could not apply.
 
     @property
     def green(self) -> bool:

@@ -1,4 +1,4 @@
-"""Under `on_fail = "rollback"`, a lap answers only for what it broke."""
+"""Checks that are red before any lap: a lap answers only for what it broke."""
 
 import pytest
 
@@ -36,3 +36,9 @@ def test_parking_still_goes_back_to_the_last_lap_that_counted(project):
     script = "touch lap$LAP; [ $LAP != 2 ] || touch bad"
     project.run(script, "--plan", "PLAN.md", *checks, "--on-fail", "rollback", expect=3)
     assert undone(project) == [2, 3] and not list(project.tree.glob("lap*"))
+
+
+def test_check_says_why_it_ignores_no_known_failure(project):
+    project.write("test_all.py", TESTS)
+    said = project.loopwatch("check", "--check", PYTEST, "--ignore-known-failures", "--json", expect=1)
+    assert "only by a run's baseline" in said.stderr and "baseline" not in said.stdout
