@@ -265,7 +265,7 @@ class CheckInquiry:
         changed = [change.path for change in self._survey.changes_to_judge(verified.snapshot, lap.after)]
         since = [work for work in lap.laps if work.attempt > max(lap.kept, default=0)]
         state = NewState(self._survey, since, changed)
-        if lap.only_this_tree or state.plainly_rules_out(self._check.run):
+        if lap.only_this_tree or state.plainly_rules_out(self._check.run, (verified.snapshot, lap.after)):
             return False
 
         def experiment() -> bool:

@@ -243,6 +243,13 @@ def test_a_test_that_a_person_has_made_fail_is_not_excused(bench_for):
     assert not bench.lap({"b.sh": "x\n"}).green
 
 
+def test_a_new_version_of_the_project_is_no_change_of_packages(bench_for):
+    manifest = '[project]\nname = "shop"\nversion = "1.0"\n'
+    bench = bench_for(TAP | {"pyproject.toml": manifest}, "sh run.sh")
+    measured = bench.lap({"pyproject.toml": manifest.replace("1.0", "1.1")}, shell='touch "$OUTSIDE/expired"')
+    assert measured.green and measured.checks[0].expired
+
+
 @slow
 def test_after_a_change_of_packages_a_laps_red_is_its_own(bench_for):
     bench = bench_for(TAP, "sh run.sh")

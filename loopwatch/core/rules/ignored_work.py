@@ -10,7 +10,8 @@ import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from loopwatch.core.rules.conventions import names_dependencies, words_in
+from loopwatch.core.rules.conventions import words_in
+from loopwatch.core.rules.manifests import may_change_packages
 
 CACHES_AND_LOGS = b"""
 *cache/ *.cache .vite/ .vite-temp/ *.tsbuildinfo *.py[co] logs/ log/ tmp/ *.log *.pid *.tmp *.sw[op] *~
@@ -42,9 +43,15 @@ _INTERPRETERS = {".py": "python3", ".sh": "bash", ".js": "node", ".mjs": "node",
 # An older tree
 
 
-def rules_out_an_older_tree(changed: Collection[str], command: str) -> bool:
-    """Tells whether an older tree can show nothing, by the files that laps changed and what a check runs."""
-    if any(map(names_dependencies, changed)) or any(map(_MIGRATION.search, changed)):
+def rules_out_an_older_tree(
+    changed: Collection[str], manifests: Mapping[str, tuple[str | None, str | None]], command: str
+) -> bool:
+    """Tells whether an older tree can show nothing, by the files that laps changed and what a check runs.
+
+    `manifests` has the old and the new text of each changed manifest and lock file.
+    """
+    has_new_packages = any(may_change_packages(path, *texts) for path, texts in manifests.items())
+    if has_new_packages or any(map(_MIGRATION.search, changed)):
         return True
     return bool(_RUNS_ELSEWHERE.search(command))
 

@@ -51,9 +51,21 @@ class NewState:
         self._laps = laps
         self._changed = list(changed)
 
-    def plainly_rules_out(self, command: str) -> bool:
-        """Tells whether an older tree can show nothing, by what is known without a look at ignored files."""
-        return ignored_work.rules_out_an_older_tree(self._changed, self._survey.reach(command).text)
+    def plainly_rules_out(self, command: str, trees: tuple[str, str] | None = None) -> bool:
+        """Tells whether an older tree can show nothing, by what is known without a look at ignored files.
+
+        `trees` are the older one and this one. By default they are those before and after all the laps.
+        """
+        if trees is None and self._laps:
+            trees = (self._laps[0].before, self._laps[-1].after)
+        text = self._survey.text
+        paths = filter(names_dependencies, self._changed)
+        manifests = {
+            path: (text(trees[0], path), text(trees[1], path)) if trees else (None, None) for path in paths
+        }
+        return ignored_work.rules_out_an_older_tree(
+            self._changed, manifests, self._survey.reach(command).text
+        )
 
     @property
     def any_ignored(self) -> bool:
