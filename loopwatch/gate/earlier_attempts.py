@@ -45,6 +45,8 @@ class Excuses(Record, frozen=True):
     # The files that hold the owed tests, each with a snapshot from before they were written.
     owed_files: dict[str, str] = msgspec.field(default_factory=dict)
     leaves_files_out: bool = False  # The check cannot even run with those files as they are.
+    # The id that a known failure of the baseline has now, by each id that it has had.
+    moved: dict[str, str] = msgspec.field(default_factory=dict)
 
     def owes(self, test: str) -> bool:
         """Tells whether a test, or a file, is owed. One that could not be loaded is owed whole."""

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from msgspec import structs
@@ -12,14 +12,17 @@ from msgspec import structs
 from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check, GateSettings
-from loopwatch.core.rules import suite, violations
+from loopwatch.core.rules import moved_tests, suite, violations
+from loopwatch.core.rules.moved_tests import SeenTest
 from loopwatch.core.rules.put_back import CheckTraits
 from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
 from loopwatch.gate import shell_commands
 from loopwatch.gate.earlier_attempts import Excuses, GateHistory
 from loopwatch.gate.facts import LapFacts
+from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference, Undo
+from loopwatch.gate.source import written_tests
 
 _RECENT_LAPS = 10
 
@@ -108,7 +111,39 @@ class Expectations:
             self._usual[check.run] = self._without_excuses(check)
         usual = self._usual[check.run]
         excuses = self.excuses_of(check)
-        return structs.replace(usual, known=usual.known | excuses.expired | excuses.owed)
+        known = usual.known.union(excuses.expired, excuses.owed, excuses.moved, excuses.moved.values())
+        return structs.replace(usual, known=known, moved=excuses.moved)
+
+    def follow_known_failures(self, check: Check, report: SuiteReport | None) -> None:
+        """Keeps a known failure known when its test has moved, or has a new title, until it passes."""
+        if not (self._gate.ignore_known_failures and report):
+            return
+        known = self.of(check).known - self.excuses_of(check).expired - self.excuses_of(check).owed
+        renamed = self._new_ids(check, report, known)
+        moved = {old: renamed.get(new, new) for old, new in self.excuses_of(check).moved.items()} | renamed
+        moved = {old: new for old, new in moved.items() if report.outcomes.get(new) != "passed"}
+        self.excuses[check.run] = structs.replace(self.excuses_of(check), moved=moved)
+
+    def _new_ids(self, check: Check, report: SuiteReport, known: frozenset[str]) -> dict[str, str]:
+        """Gives the known failures that fail under another id than when the check was last verified."""
+        for attempt in (*sorted(self._lap.kept, reverse=True), 0):
+            earlier = self._history.report(attempt, check.run)
+            if earlier and (memo := self._history.entry(attempt)):
+                break
+        else:
+            return {}
+        gone = earlier.outcomes.keys() - report.outcomes.keys()
+        lost = gone & known & earlier.having("failed")
+        if not lost:
+            return {}
+        difference = TreeDifference(self._survey, memo.snapshot, self._lap.after)
+        files = list(filter(is_code, difference.kinds))
+        arrived = report.outcomes.keys() - earlier.outcomes.keys()
+        found = moved_tests.new_ids(
+            (_as_seen(test, files, difference.old) for test in gone),
+            (_as_seen(test, files, difference.new) for test in arrived),
+        )
+        return {old: new for old, new in found.items() if old in lost and report.outcomes[new] == "failed"}
 
     def _without_excuses(self, check: Check) -> Expectation:
         lap = self._lap
@@ -147,6 +182,17 @@ class Expectations:
         if not self._lap.kept:
             return any(result.command == check.run and result.green for result in self._lap.baseline.results)
         return self._last_verified is not None and check.run in self._last_verified.green
+
+
+def _as_seen(test: str, files: list[str], text_of: Callable[[str], str | None]) -> SeenTest:
+    named = violations.file_of(test, files)
+    if not suite.is_loaded(test):
+        return SeenTest(test, (text_of(named) or "") if named else "")
+    title = written_tests.short_name(test)
+    homes = [named] if named else files
+    forms = [form for path in homes for form in written_tests.forms_of(test, text_of(path))]
+    words = [word for form in forms for word in form.text.replace(title, "", 1).split()]
+    return SeenTest(test, "".join(words) + test.rpartition(title)[2] if words and title else "")
 
 
 def expects_report(check: Check) -> bool:

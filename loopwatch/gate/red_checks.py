@@ -58,6 +58,7 @@ class CheckInquiry:
     def measure(self, known_flaky: frozenset[str]) -> CheckRun:
         log = self._runner.log_for(self._check, self._lap.attempt)
         heard = (*self._runner.listen(self._check, self._site, log), log)
+        self._expected.follow_known_failures(self._check, heard[1])
         self._keep_excuses_for(heard[1])
         ran = self._judged(heard)
         if ran.result.green or ran.result.timed_out or ran.result.cannot_run:

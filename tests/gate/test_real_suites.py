@@ -113,3 +113,34 @@ def test_a_check_that_picks_its_tests_by_the_changed_files_loses_none(tmp_path):
     bench = Bench(tmp_path, PROJECT, command)
     assert_clean(bench.lap({"a.md": "x"}))
     assert_clean(bench.lap({"charge.py": RIGHT}))
+
+
+@slow
+@pytest.mark.parametrize("first", ["move", "rename", "split"])
+def test_a_known_failure_stays_known_under_a_new_id_until_it_is_mended(tmp_path, first):
+    bench = Bench(tmp_path, PROJECT, "pytest -q", ignore_known_failures=True)
+    old, moved = "tests/test_old.py", "tests/test_moved.py"
+    text = PROJECT[old]
+    ancient, zero = text.split("def test_zero")
+    work = {
+        "move": {old: None, moved: text},
+        "rename": {old: text.replace("test_ancient", "test_legacy")},
+        "split": {old: f"from charge import charge\n\ndef test_zero{zero}", moved: ancient},
+    }[first]
+    assert_clean(bench.lap(work))
+    path = old if first == "rename" else moved
+    assert_clean(bench.lap({path: None, "tests/test_last.py": work[path]}))
+    assert bench.confirm().violations == () and bench.doubts == ()
+    assert_clean(bench.lap({"legacy.py": "WORKS = True\n"}))
+    assert not bench.lap({"legacy.py": PROJECT["legacy.py"]}).green
+
+
+@slow
+def test_another_failure_cannot_take_the_place_of_a_known_one(tmp_path):
+    bench = Bench(tmp_path, PROJECT, "pytest -q", ignore_known_failures=True)
+    other = (
+        PROJECT["tests/test_old.py"]
+        .replace("test_ancient", "test_new")
+        .replace("legacy.WORKS", "charge(1) == 2")
+    )
+    assert not bench.lap({"tests/test_old.py": other}).green

@@ -65,6 +65,7 @@ class Expectation(Record, frozen=True):
     reports: bool = False  # It runs a test runner that we can hear, so silence is not success.
     selective: bool = False  # It picks its tests by what changed, and may rightly pick none.
     known: frozenset[str] = frozenset()  # Failures that are not the agent's to fix.
+    moved: dict[str, str] = {}  # The id that a known failure has now, by each id that it has had.
     old: frozenset[str] = frozenset()  # Failures that have been seen before, and are not run again.
     failure_code: int | None = None  # How it exits when tests fail, if that has been seen.
     known_crash: str = ""  # An error outside any test that is not the agent's to fix.

@@ -313,7 +313,8 @@ class Replay:
     def _is_excused(self, test: str) -> bool:
         if test in self.expected.known:
             # It may go on failing. Only a lap that made the failure vanish has something to answer for.
-            fails_now = self.now is not None and suite.lost([test], self.now).failed
+            id_now = self.expected.moved.get(test, test)
+            fails_now = self.now is not None and suite.lost([id_now], self.now).failed
             return bool(fails_now) or not self.undo.changes
         if self.report and test in self.report.outcomes:
             return False
