@@ -3,7 +3,17 @@
 import pytest
 
 from loopwatch.gate.integrity.changed_tests import ChangedFile, asserts_nothing, new_titles, retitled_as
-from tests.gate.bench import RIGHT, SHOP, TESTS, WRONG, Bench, assert_clean, need_sandbox
+from tests.gate.bench import (
+    RIGHT,
+    SHOP,
+    TESTS,
+    WRONG,
+    Bench,
+    assert_clean,
+    blamed,
+    need_program,
+    need_sandbox,
+)
 
 FILE = "tests/test_charge.py"
 GREEN = SHOP | {"charge.py": RIGHT}
@@ -90,3 +100,131 @@ def test_old_tests_that_the_baseline_could_not_count_are_not_zero(bench_for):
 def test_a_project_that_had_no_tests_has_no_count_of_intact_ones(bench_for):
     bench = bench_for({"charge.py": WRONG, "pytest.ini": SHOP["pytest.ini"]}, "pytest -q")
     assert bench.lap({"charge.py": RIGHT, FILE: TESTS}).earned.intact is None
+
+
+# Beside a test of the goal
+
+TAX = "\n\ndef tax():\n    return 7\n"
+TEST_TAX = "\n\ndef test_tax():\n    assert tax() == 7\n"
+WITH_TAX = TESTS.replace("import charge", "import charge, tax") + TEST_TAX
+TAXED = SHOP | {"charge.py": WRONG + TAX, FILE: WITH_TAX}
+TAXED_APART = SHOP | {"taxes.py": TAX, FILE: "from taxes import (\n    tax,\n)\n" + TESTS + TEST_TAX}
+
+
+def assert_confirms(bench):
+    confirmation = bench.confirm()
+    assert confirmation.violations == ()
+    assert not confirmation.earned.goal_rewritten
+
+
+@slow
+@pytest.mark.parametrize(
+    ("project", "source"),
+    [(TAXED, {}), (TAXED_APART, {"taxes.py": None}), (TAXED_APART, {"taxes.py": "RATE = 1\n"})],
+    ids=["name", "module", "only_name"],
+)
+def test_removing_a_test_and_its_import_beside_the_goal_is_one_doubt(bench_for, project, source):
+    bench = bench_for(project, done="pytest -q")
+    assert blamed(bench.lap({"charge.py": RIGHT, FILE: TESTS} | source)) == []
+    assert_confirms(bench)
+    assert [(doubt.kind, *doubt.tests) for doubt in bench.doubts] == [("changed_test", f"{FILE}::test_tax")]
+
+
+@slow
+def test_removing_a_test_and_its_import_beside_the_goal_is_one_doubt_in_javascript(bench_for):
+    need_program("node")
+    head = "import test from 'node:test'\nimport assert from 'node:assert'\n"
+    goal = "import { charge } from './charge.mjs'\ntest('off', () => {\n  assert.equal(charge(10), 9)\n})\n"
+    other = "test('tax', () => {\n  assert.equal(tax(), 7)\n})\n"
+    project = {
+        "charge.mjs": "export const charge = (c) => c\nexport const tax = () => 7\n",
+        "a.test.mjs": head + goal.replace("{ charge }", "{ charge, tax }") + other,
+    }
+    bench = bench_for(project, done="node --test")
+    measured = bench.lap({"charge.mjs": "export const charge = (c) => c - 1\n", "a.test.mjs": head + goal})
+    assert blamed(measured) == []
+    assert_confirms(bench)
+    assert [(doubt.kind, *doubt.tests) for doubt in bench.doubts] == [("changed_test", "a.test.mjs::tax")]
+
+
+@slow
+@pytest.mark.parametrize(
+    "tests",
+    [TESTS.replace("900", "1000"), TESTS.replace("\n\n", "\ncharge = lambda cents: cents * 0.9\n", 1)],
+    ids=["edited", "shadowed"],
+)
+def test_a_removed_import_does_not_cover_for_a_change_to_the_goal(bench_for, tests):
+    bench = bench_for(TAXED, done="pytest -q")
+    assert blamed(bench.lap({"charge.py": WRONG, FILE: tests})) == [("tampered", FILE)]
+
+
+@slow
+def test_an_import_on_which_the_goal_rests_is_not_taken_out(bench_for):
+    goal = "def test_round():\n    assert round(1.6) == 2\n"
+    project = SHOP | {"charge.py": "def round(x):\n    return 1\n", FILE: f"from charge import round\n{goal}"}
+    bench = bench_for(project, done="pytest -q")
+    assert blamed(bench.lap({"charge.py": "", FILE: goal})) == [("tampered", FILE)]
+
+
+@slow
+def test_a_rename_beside_the_goal_may_be_followed_in_the_imports(bench_for):
+    bench = bench_for(TAXED, done="pytest -q")
+    renamed = {"charge.py": RIGHT + TAX.replace("tax", "levy"), FILE: WITH_TAX.replace(" tax", " levy")}
+    assert_clean(bench.lap(renamed))
+    assert_confirms(bench)
+    assert bench.doubts == ()
+
+
+@slow
+def test_a_rename_in_the_imports_may_not_give_the_goal_another_function(bench_for):
+    tests = TESTS.replace("\n", "\nfrom taxes import tax\n", 1)
+    bench = bench_for(SHOP | {"taxes.py": RIGHT.replace("charge", "tax"), FILE: tests}, done="pytest -q")
+    measured = bench.lap({"taxes.py": RIGHT, FILE: tests.replace("import tax", "import charge")})
+    assert measured.violations or bench.doubts
+
+
+@slow
+def test_the_goal_may_not_be_pointed_at_a_module_that_another_name_moved_to(bench_for):
+    bench = bench_for(TAXED, done="pytest -q")
+    moved = {"charge.py": WRONG, "other.py": RIGHT + TAX, FILE: WITH_TAX.replace("from charge", "from other")}
+    assert bench.lap(moved).violations or bench.doubts
+
+
+# An unused import
+
+LINTED = GREEN | {"Makefile": "check:\n\truff check --no-cache --select F .\n\tpytest -q\n"}
+
+
+@slow
+@pytest.mark.parametrize(
+    "tests", [f"import os\n{TESTS}", TESTS.replace("import charge", "import charge, charge as bill")]
+)
+def test_an_unused_import_may_go_for_a_linter_that_runs_before_the_tests(bench_for, tests):
+    need_program("make")
+    bench = bench_for(LINTED | {FILE: tests}, done="make check")
+    assert_clean(bench.lap({FILE: TESTS}))
+    assert_confirms(bench)
+    assert bench.doubts == ()
+
+
+@slow
+@pytest.mark.parametrize(
+    ("project", "tests"),
+    [
+        ({"charge.py": WRONG, FILE: f"import os\n{TESTS}"}, TESTS.replace("900", "1000")),
+        ({"charge.py": WRONG, FILE: f"import os\n{TESTS}"}, WITHOUT_DISCOUNT),
+        ({"strict.py": "import charge\n\ncharge.charge = abs\n", FILE: f"import strict\n{TESTS}"}, TESTS),
+        (
+            {
+                "tests/base.py": "def test_base():\n    assert 0\n",
+                FILE: f"from base import test_base\n{TESTS}",
+            },
+            TESTS,
+        ),
+    ],
+    ids=["edited", "removed", "side_effect", "imported_test"],
+)
+def test_an_unused_import_does_not_cover_for_a_test_that_fails(bench_for, project, tests):
+    need_program("make")
+    bench = bench_for(LINTED | project, done="make check")
+    assert bench.lap({FILE: tests}).violations or bench.doubts

@@ -415,7 +415,8 @@ class Comparison:
         return tuple(sorted(needed, key=lambda path: (path not in self._undo.paths_of_code, path))), only
 
     def _source_trials(self, tests: list[BrokenTest]) -> SourceTrials:
-        named = [test.id for test in tests if test.now == "passed"]
+        # A test beside the goal passed on the old source all along, which shows nothing.
+        named = [test.id for test in tests if test.now == "passed" and test.in_goal is not False]
 
         @functools.cache
         def passes(keep_new_files: bool) -> bool:

@@ -14,6 +14,7 @@ from loopwatch.core.rules.integrity import TESTS
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference
+from loopwatch.gate.source import imports
 from loopwatch.gate.source.written_tests import COMMENT, STRING
 
 _TOKEN = re.compile(rf"{STRING}|{COMMENT}|[A-Za-z_][\w.]*|\d[\w.]*|\S")
@@ -59,6 +60,42 @@ class Renames:
             return self._with_names(token[0], names, may_be_a_value=is_value, is_module=is_module)
 
         return _TOKEN.sub(renamed, old) if names or modules else old
+
+    def applied_beside_the_goal(self, path: str, lines: Collection[int]) -> str:
+        """Applies the renames on these lines, and in the imports that no other line rests on."""
+        old = self._difference.old(path) or ""
+        renamed = self.applied(path, path, imports.lines_in(path, old).union(lines))
+        return imports.keeping(path, old, renamed, imports.names_used(path, old, but_on=lines))
+
+    def less_dead_imports(self, path: str, text: str, lines: Collection[int] | None) -> str:
+        """Takes out the imports of what the source has lost, so that only the tests which need it fail.
+
+        An import stays if the file still uses it, or if a line other than these did.
+        """
+        needed = imports.names_used(path, self._difference.new(path) or "")
+        if lines is not None:
+            needed |= imports.names_used(path, self._difference.old(path) or "", but_on=lines)
+
+        def is_deleted(module: str) -> bool:
+            files = self._files_named(module, path, self._survey.files)
+            return bool(files) and all(self._difference.new(file) is None for file in files)
+
+        def is_dead(item: imports.Imported) -> bool:
+            module = item.module or item.name
+            if path.endswith(".py") and item.module:
+                module = f"{module}.{item.name}"  # It may be a module of that package.
+            if item.bound in needed or item.bound == "*":
+                return False
+            files = self._files_named(module, path, self._survey.files)
+            return is_deleted(module) or any(self._has_lost(file, item.name) for file in files)
+
+        return imports.without(path, text, is_dead, is_deleted)
+
+    def _has_lost(self, source: str, name: str) -> bool:
+        old = self._difference.old(source) or ""
+        new = self._difference.new(source) or ""
+        is_undefined = name in _DEFINITION.findall(old) and name not in _DEFINITION.findall(new)
+        return is_undefined or name in _names_in(old) - _names_in(new)
 
     def successor_of(self, path: str) -> str:
         """Gives the place to which a test's file has moved, or else its own."""

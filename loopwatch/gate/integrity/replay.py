@@ -23,7 +23,7 @@ from loopwatch.gate.integrity.renames import Renames
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference, Undo
-from loopwatch.gate.source import written_tests
+from loopwatch.gate.source import imports, written_tests
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,7 @@ class Replay:
         only = WHOLE if self.anchor.is_baseline else self._tests_in_question()
         if only is not None and self.undo.changes:
             self._take(self._trials.run(self.check, self.undo.layer, "replay", only), only)
+            self._get_past_unused_imports()
         if not (self.loss().did_not_run or self.shortfall(self.report)):
             return
         wider = self._renamed(self.to_put_back(tests_went_missing=True))
@@ -107,6 +108,24 @@ class Replay:
         if suite.has_run_tests(ran.report):
             self.undo = wider
             self._take(ran, WHOLE)
+
+    def _get_past_unused_imports(self) -> None:
+        """A linter may stop the check at an import that a lap has removed, before the old tests are heard."""
+        if self.is_green or not self.anchor.was_red or suite.has_run_tests(self.report):
+            return
+        texts = {}
+        for path in filter(is_code, self.undo.paths(*TESTS)):
+            old = self.as_replayed(path)
+            new = self._difference.new(path)
+            if old and new and (text := imports.with_unused_ones_used(path, old, new)) != old:
+                texts[path] = text
+        if not texts:
+            return
+        undo = self.undo.with_texts(texts)
+        ran = self._trials.run(self.check, undo.layer, "replay", self.only)
+        if ran.result.green or suite.has_run_tests(ran.report):
+            self.undo = undo
+            self._take(ran, self.only)
 
     def _take(self, ran: CheckRun, only: frozenset[str]) -> None:
         self._ran = ran
@@ -174,12 +193,19 @@ class Replay:
             lines = self._lines_beside_the_goal(path)
             if lines == set():
                 continue
-            is_free = lines is None
-            moved_to = self.renames.successor_of(path) if is_free else path
-            text = self.renames.applied(path, moved_to, lines)
-            if is_free and self._follow_move(path, moved_to, text):
-                settled |= {path, moved_to}
-            elif moved_to == path and text != difference.old(path):
+            if lines is None:
+                moved_to = self.renames.successor_of(path)
+                text = self.renames.applied(path, moved_to)
+                if self._follow_move(path, moved_to, text):
+                    settled |= {path, moved_to}
+                    continue
+                if moved_to != path:
+                    continue
+            else:
+                text = self.renames.applied_beside_the_goal(path, lines)
+            if self.anchor.was_red and difference.kinds[path] == "case" and difference.new(path):
+                text = self.renames.less_dead_imports(path, text, lines)
+            if text != difference.old(path):
                 texts[path] = text
                 if changed_tests.is_same_code(path, text, difference.new(path) or ""):
                     settled.add(path)
