@@ -9,7 +9,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopwatch.core.rules import suite
 from loopwatch.gate.source import written_tests
@@ -140,12 +140,24 @@ def follow(test: str, file: ChangedFile, elsewhere: Iterable[ChangedFile]) -> Ch
     old = gone[0]
     if same_name := _not_among(new_forms, old_forms):
         return ChangedTest(file.path, old, file.path, max(same_name, key=lambda form: _likeness(old, form)))
-    for other in elsewhere:
+    others = list(elsewhere)
+    for other in others:
         if written_tests.forms_of(test, other.old):
             continue
         if moved := _most_like(old, written_tests.forms_of(test, other.new)):
             return ChangedTest(file.path, old, other.path, moved)
-    return ChangedTest(file.path, old, file.path, _most_like(old, _newly_named(file)))
+    home = _moved_to(file, others)
+    return ChangedTest(file.path, old, home.path, _most_like(old, _newly_named(home)))
+
+
+def _moved_to(file: ChangedFile, others: list[ChangedFile]) -> ChangedFile:
+    """Gives the new file that is most like a deleted one, in which its tests may have new titles."""
+    if file.new is not None:
+        return file
+    whole = WrittenTest(1, file.old or "")
+    added = {WrittenTest(1, other.new): other for other in others if other.old is None and other.new}
+    nearest = _most_like(whole, list(added))
+    return replace(added[nearest], old=file.old) if nearest else file
 
 
 def _newly_named(file: ChangedFile) -> list[WrittenTest]:

@@ -15,7 +15,7 @@ from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.renames import Renames
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful
 from loopwatch.gate.integrity.trials import Trials
-from loopwatch.gate.integrity.undo import TreeDifference
+from loopwatch.gate.integrity.undo import TreeDifference, tests_written_in
 from loopwatch.gate.source import inline_tests, written_tests
 
 
@@ -105,12 +105,15 @@ class OldCode:
         """Gives the ids by which a test runs now, under whatever title and in whatever file."""
         if test in self._tests_now:
             return {test}
-        file = violations.file_of(test, self.difference.kinds)
-        change = self.difference.follow(test, file) if file else None
+        difference = self.difference
+        homes = (path for path in difference.kinds if tests_written_in(path, [test], difference.old))
+        file = violations.file_of(test, difference.kinds) or next(homes, None)
+        change = difference.follow(test, file) if file else None
         if change is None or change.new is None:
             return set()
-        text = self.difference.new(change.new_path)
-        neighbours = (other for other in self._tests_now if violations.file_of(other, [change.new_path]))
+        text = difference.new(change.new_path)
+        neighbours = {other for other in self._tests_now if violations.file_of(other, [change.new_path])}
+        neighbours |= tests_written_in(change.new_path, self._tests_now, difference.new)
         return {other for other in neighbours if change.new in written_tests.forms_of(other, text)}
 
     def _failing(self, ran: CheckRun | None) -> frozenset[str]:

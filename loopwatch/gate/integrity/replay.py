@@ -4,6 +4,7 @@ The earlier tree is the anchor. Whether it is the baseline or the last verified 
 """
 
 import functools
+import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,7 +23,8 @@ from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.renames import Renames
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.trials import Trials
-from loopwatch.gate.integrity.undo import TreeDifference, Undo
+from loopwatch.gate.integrity.undo import TreeDifference, Undo, tests_written_in
+from loopwatch.gate.runners import go
 from loopwatch.gate.source import imports, written_tests
 
 
@@ -221,6 +223,9 @@ class Replay:
         goal = [test for test in earlier if self.anchor.in_goal(test) is not False]
         if goal and self._difference.kinds[path] != "case":
             return set()
+        if package := go.package_of(path, self._difference.old):
+            # The files of a package share their helpers, so the goal may rest on any of them.
+            return set() if suite.tests_in(package, goal) else None
         if all(violations.file_of(test, self._survey.files) not in (None, path) for test in goal):
             return None
         lines: set[int] = set()
@@ -232,14 +237,17 @@ class Replay:
 
     def _follow_move(self, path: str, moved_to: str, text: str) -> bool:
         """If a file has only moved or retitled its tests, it holds the check to them by their new ids."""
-        runs_there = suite.tests_in(moved_to, self.now.outcomes if self.now else ())
-        if not runs_there:
+        suite_there = go.package_of(moved_to, self._difference.new) or moved_to
+        runs_there = suite.tests_in(suite_there, self.now.outcomes if self.now else ())
+        if not runs_there or self._leaves_its_package(path, moved_to):
             return False
         titles = changed_tests.new_titles(moved_to, text, self._difference.new(moved_to) or "", runs_there)
         if titles is None or (moved_to == path and not titles):
             return False
-        tests = suite.tests_in(path, self.anchor.required.union(self.earlier.outcomes))
-        new_ids = {test: _new_id(test, moved_to, titles) for test in tests}
+        tests = tests_written_in(
+            path, self.anchor.required.union(self.earlier.outcomes), self._difference.old
+        )
+        new_ids = {test: _new_id(test, suite_there, titles) for test in tests}
         required = tests & self.anchor.required
         still_running = runs_there.intersection(map(new_ids.get, required))
         if titles and len(still_running) < len(required):
@@ -248,6 +256,14 @@ class Replay:
         if moved_to != path:
             self.renames.found[path] = moved_to
         return True
+
+    def _leaves_its_package(self, path: str, moved_to: str) -> bool:
+        """A test of Go's tries the code beside it. If that stays behind, it tries something else."""
+        folder = posixpath.dirname(path)
+        if not path.endswith(".go") or folder == posixpath.dirname(moved_to):
+            return False
+        files = (file for file in (*self._survey.files, *self._difference.kinds) if file.endswith(".go"))
+        return any(self._difference.new(file) for file in files if posixpath.dirname(file) == folder)
 
     def as_replayed(self, path: str) -> str | None:
         """Gives the old text of a file, with the renames in it."""
@@ -405,4 +421,6 @@ def _new_id(test: str, file: str, titles: dict[str, str]) -> str:
     if title in titles:
         head, _, tail = name.rpartition(title)
         name = head + titles[title] + tail
+    elif (parent := title.partition("/")[0]) in titles:  # A subtest of Go's.
+        name = name.replace(parent, titles[parent], 1)
     return file + name

@@ -3,7 +3,7 @@
 import functools
 import posixpath
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from loopwatch.core.model.measurement import Change
@@ -15,7 +15,8 @@ from loopwatch.gate.integrity.changed_tests import ChangedFile, ChangedTest
 from loopwatch.gate.integrity.file_kinds import is_build, is_code
 from loopwatch.gate.integrity.stage import Layer
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.source import inline_tests
+from loopwatch.gate.runners import go
+from loopwatch.gate.source import inline_tests, written_tests
 
 _RESULT_HOOK = re.compile(
     r"def pytest_(runtest_(makereport|call|logreport|protocol)|pyfunc_call|runtestloop)\b"
@@ -217,6 +218,14 @@ class TreeDifference:
         squeezed = "".join(text.split())
         texts = (self.new(path) for path in self._changes if is_code(path))
         return any(squeezed in "".join(code.split()) for code in texts if code)
+
+
+def tests_written_in(path: str, tests: Iterable[str], text_of: Callable[[str], str | None]) -> set[str]:
+    """Gives the tests of one file. Go's ids name only the package, so there the file's text has to tell."""
+    package = go.package_of(path, text_of)
+    if package is None:
+        return suite.tests_in(path, tests)
+    return {test for test in suite.tests_in(package, tests) if written_tests.forms_of(test, text_of(path))}
 
 
 def top_folder(path: str) -> str:

@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec import structs
 
@@ -16,6 +16,7 @@ from loopwatch.gate.runners.interface import ProjectFiles, RunnerKind
 _OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 _START = re.compile(r"=== RUN\s+(\S+)$")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
+_MODULE = re.compile(r'^module\s+"?([^\s"]+)', re.MULTILINE)
 _PACKAGE = re.compile(r"(ok|FAIL|\?) *\t(\S+)[\t ](.*)")
 # go's cache does not notice a change to what a test reads through another program, so -count=1 turns it off.
 # To narrow, each pattern such as ./... gives way to those of its packages that lie in the folders wanted.
@@ -71,6 +72,17 @@ class Go(RunnerKind):
         if (request.folder / "go.narrowed").exists():
             return structs.replace(report or SuiteReport(), narrowed=True)
         return report
+
+
+def package_of(path: str, text_of: Callable[[str], str | None]) -> str | None:
+    """Gives the import path by which the tests of a file are reported, if it is a test file of Go's."""
+    if not path.endswith("_test.go"):
+        return None
+    folders = path.split("/")[:-1]
+    for depth in range(len(folders), -1, -1):
+        if module := _MODULE.search(text_of("/".join([*folders[:depth], "go.mod"])) or ""):
+            return "/".join([module[1], *folders[depth:]])
+    return None
 
 
 def read_output(lines: Iterable[str]) -> SuiteReport | None:
