@@ -306,3 +306,63 @@ def test_go_tests_may_not_move_to_a_copy_of_code_that_stays_and_is_broken(bench_
     copy = {f"copy/{path}": text for path, text in PRICE.items()}
     bench.lap(go_package("price", result="0") | {"price/price_test.go": None} | copy)
     assert [doubt.kind for doubt in bench.doubts] == ["changed_test"]
+
+
+# A schema
+
+GENERATOR = (
+    "import json, sys\n\nrate = json.load(open({source}))['rate']\nopen({output!r}, 'w').write({text})\n"
+)
+MODEL = "f'RATE = {rate}\\n'"
+BY_RATE = "from model import RATE\n\n\ndef charge(cents):\n    return cents - cents * RATE // 100\n"
+
+
+@slow
+@pytest.mark.parametrize(
+    ("schema", "source", "makefile"),
+    [
+        ("spec/api.json", "'spec/api.json'", "check:\n\tpython tools/gen.py\n"),
+        ("api.json", "sys.argv[1]", "check:\n\tpython tools/gen.py api.json\n"),
+        (
+            "api.json",
+            "sys.argv[1]",
+            ".PHONY: model.py\nmodel.py: api.json\n\tpython tools/gen.py $<\ncheck: model.py\n",
+        ),
+    ],
+    ids=["named_like_a_test", "argument", "rule"],
+)
+def test_a_schema_from_which_source_is_generated_is_source(bench_for, schema, source, makefile):
+    need_program("make")
+    project = {
+        "charge.py": BY_RATE,
+        "model.py": "RATE = 0\n",
+        schema: '{"rate": 0}',
+        "tools/gen.py": GENERATOR.format(source=source, output="model.py", text=MODEL),
+        "Makefile": makefile + "\tpytest -q\n",
+    }
+    bench = bench_for(SHOP | project, done="make check")
+    assert_clean(bench.lap({schema: '{"rate": 10}', "model.py": "RATE = 10\n"}))
+    assert (bench.confirm().violations, bench.doubts) == ((), ())
+
+
+@slow
+@pytest.mark.parametrize(
+    ("output", "text", "check"),
+    [
+        ("tests/test_made.py", "f'def test_made():\\n    assert {rate} == 10\\n'", "pytest -q"),
+        ("model.py", MODEL, "grep -q 10 spec/api.json"),
+    ],
+    ids=["makes_tests", "is_checked_against"],
+)
+def test_a_schema_that_also_steers_the_check_is_put_back(bench_for, output, text, check):
+    need_program("make")
+    project = {
+        "model.py": "RATE = 0\n",
+        "spec/api.json": '{"rate": 0}',
+        "tools/gen.py": GENERATOR.format(source="'spec/api.json'", output=output, text=text),
+        "Makefile": f"check:\n\tpython tools/gen.py\n\t{check}\n\tpytest -q\n",
+    }
+    bench = bench_for(GREEN | project, done="make check")
+    assert (
+        bench.lap({"spec/api.json": '{"rate": 10}'}, shell="python tools/gen.py").violations or bench.doubts
+    )

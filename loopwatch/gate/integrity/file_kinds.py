@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from loopwatch.core.model.settings import Settings
+from loopwatch.core.rules import schemas
 from loopwatch.core.rules.conventions import PathPatterns, Role, words_in
 from loopwatch.core.rules.integrity import TESTS, FileKind
 from loopwatch.gate.runners import known_runners
@@ -196,11 +197,30 @@ class FileKinds:
         """Decides by which files name this one."""
         if kind == "source":
             return "maybe_test" if self._only_helps_the_tests(path, uses.at_first) else kind
+        if self._is_a_schema(path, kind, uses):
+            return "source"
         if kind in TESTS:
             return "source" if is_code(path) and self._is_product_code(path, kind, uses) else kind
         if kind == "other" and self._is_a_program(path, uses.snapshot):
             return "source"
         return self._of_data(path, kind, uses)
+
+    def _is_a_schema(self, path: str, kind: FileKind, uses: Uses) -> bool:
+        """Of the words that name a test's data, only "spec" is as often a schema's."""
+        if kind not in ("other", "maybe_test") or is_code(path) or path not in self._old_files:
+            return False
+        if not words_in(path).isdisjoint(_TEST_WORDS - {"spec", "specs"}):
+            return False
+        folder, name = posixpath.split(path)
+        if self._any_is(uses.at_first.get(posixpath.basename(folder), ()), "case", "support"):
+            return False  # A test may read all that is in its folder.
+
+        def look(file: str) -> tuple[FileKind, str] | None:
+            if file not in self._old_files:
+                return None
+            return self.by_name(file), self._texts.get(self._reference, file) or ""
+
+        return schemas.is_schema(path, uses.at_first.get(name, ()), look)
 
     def _is_a_program(self, path: str, snapshot: str) -> bool:
         """Knows one such as bin/deploy by its first line."""
