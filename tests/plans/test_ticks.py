@@ -68,3 +68,19 @@ def test_a_lap_of_tests_alone_counts_only_while_another_item_can_bring_the_code(
     assert project.verdicts()[:2] == ["verified", "failed"]
     shown = project.status()["plan"][1]
     assert shown["status"] == "parked" and "no file was changed" not in str(shown)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rate", "code"), [(7, 0), (8, 2)])
+def test_a_trusted_test_confirms_only_as_it_was_first_written(project, rate, code):
+    project.write("plan.md", "- [ ] Write a failing test\n- [ ] Add tax\n")
+    project.write("test_old.py", "def test_old():\n    pass\n")
+    script = f"""
+        rate=7; [ $LAP = 1 ] || {{ rate={rate}; echo "RATE = $rate" > tax.py; }}
+        printf 'import tax\\ndef test_tax():\\n    assert tax.RATE == %s\\n' $rate > test_tax.py
+        sed "s/\\[ \\] $LOOPWATCH_ITEM/[x] $LOOPWATCH_ITEM/" plan.md > "$OUT/p"; cat "$OUT/p" > plan.md
+    """
+    project.run(
+        script, "--plan", "plan.md", "--check", "python -m pytest -q", "--trust-new-tests", expect=code
+    )
+    assert [doubt["kind"] for doubt in project.status()["doubts"]] == (["changed_test"] if code else [])
