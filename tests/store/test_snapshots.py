@@ -254,6 +254,7 @@ def test_an_unreadable_file_is_noticed_and_never_overwritten():
     code = """
 import os, pathlib, tempfile
 from loopwatch.workspace.snapshots import Snapshots
+import concurrent.futures.thread  # It is loaded late, and the other user may be unable to read this Python.
 if os.getuid() == 0:
     os.setuid(65534)
 with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
