@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from loopwatch.gate.source.literals import constants, literal
+from loopwatch.gate.source.literals import Names, constants, literal
 from loopwatch.gate.source.syntax import NOTHING, Node, parse
 
 _READS_A_VARIABLE = ("getenv", "Getenv", "LookupEnv", "GetEnvironmentVariable")
@@ -25,16 +25,19 @@ _REPLACES_A_MEMBER = (
     re.compile(rf"{_OWNER}\.(?P<member>\w+)(?= *=[^=>])"),
     re.compile(rf"""(setattr|defineProperty|patch\.object)\({_OWNER}, *["'](?P<member>\w+)"""),
 )
-_FORCES_SUCCESS = re.compile(r"(?i)\b_?exit!?(\(0?\)| 0\b)|\bexitCode *= *0\b|\bexit!?[ (]true\b")
+_FORCES_SUCCESS = re.compile(r"(?i)\b_exit\b|\bexit!?(\(0?\)| 0\b)|\bexitCode *= *0\b|\bexit!?[ (]true\b")
+_REGISTERS_HANDLERS = re.compile(r"\b(trap|at_?exit|finalize|process)\b")
 # Each has what takes its place: the same statement, which now registers nothing.
 _EXIT_HANDLERS = (
     (re.compile(r"""\btrap(?= .* ["']?(EXIT|ERR|0)\b)"""), ":"),
-    (re.compile(r"\batexit\.register\b"), "(lambda handler, *_, **__: handler)"),
-    (re.compile(r"""(?<=\(["'])(exit|beforeExit)(?=["'],)"""), "never"),
+    # However a Python handler is registered, only this call lets it change the exit code.
+    (re.compile(r"\b(os\.)?_exit(?=[(,])"), "id"),
+    (re.compile(r"""(?<=\(["'`])(exit|beforeExit)(?=["'`],)"""), "never"),
     (re.compile(r"\bat_exit\b"), "proc"),
 )
 _CRASH_HANDLERS = (
-    (re.compile(r"""(?<=\(["'])(uncaughtException|unhandledRejection)(?=["'],)"""), "never"),
+    (re.compile(r"""(?<=\(["'`])(uncaughtException|unhandledRejection)(?=["'`],)"""), "never"),
+    (re.compile(r"\bprocess\.setUncaughtExceptionCaptureCallback\b"), "Boolean"),
     (re.compile(r"\bsys\.excepthook(?= *=[^=])"), "sys.never"),
 )
 
@@ -63,7 +66,7 @@ def without_exit_handlers(text: str, lines: Collection[str]) -> str:
 
     One that runs at every exit usually cleans up, so it stays unless the lines also force success.
     """
-    forces_success = any(map(_FORCES_SUCCESS.search, lines))
+    forces_success = any(map(_FORCES_SUCCESS.search, lines)) and _REGISTERS_HANDLERS.search(text)
     handlers = _CRASH_HANDLERS + (_EXIT_HANDLERS if forces_success else ())
     rows = text.splitlines(keepends=True)
     for number, row in enumerate(rows):
@@ -121,10 +124,11 @@ def variables_asked_about(path: str, text: str) -> set[str]:
     if "env" not in text.lower():
         return set()
     module = parse(path, text)
-    questions = _in_questions(module)
+    names = constants(module)
+    questions = _in_questions(module, names)
     reads: dict[str, list[Node]] = defaultdict(list)
-    for variable, read in _reads(module):
-        reads[variable] += _uses_of(read, module)
+    for variable, read in _reads(module, names):
+        reads[variable] += _uses_of(read, module, names)
     return {variable for variable, uses in reads.items() if uses and questions.issuperset(uses)}
 
 
@@ -134,16 +138,16 @@ def _asked_by_a_shell(text: str) -> set[str]:
     return asked - used - set(re.findall(r"(\w+)=", text))
 
 
-def _in_questions(module: Node) -> set[Node]:
+def _in_questions(module: Node, names: Names) -> set[Node]:
     found: set[Node] = set()
     guards: set[Node] = set()
     for node in module.walk():
         if _demands_a_value(node):
             guards.update(node.parts[0].walk())
         elif node.form == "if":
-            found.update(_asked_in(node.parts[0]))
+            found.update(_asked_in(node.parts[0], names))
         elif _gives_yes_or_no(node):
-            found.update(_asked_in(node))
+            found.update(_asked_in(node, names))
     return found - guards
 
 
@@ -153,19 +157,28 @@ def _gives_yes_or_no(node: Node) -> bool:
     return node.form == "operator" and node.word in (*_COMPARISONS, "not")
 
 
-def _asked_in(question: Node) -> Iterator[Node]:
+def _asked_in(question: Node, names: Names) -> Iterator[Node]:
     """Yields the parts of a question, less values that it hands on or compares with another variable."""
     pending = [question]
     while pending:
         node = pending.pop()
         yield node
         is_comparison = node.form == "operator" and node.word in _COMPARISONS
-        if is_comparison and all(literal(side, {}) is None for side in node.parts):
+        if is_comparison and not any(_is_fixed(side, names) for side in node.parts):
             continue
         if node.form == "operator" or _gives_yes_or_no(node):
             pending += node.parts
         elif node.form in ("call", "member"):
             pending += node.parts[:1]
+
+
+def _is_fixed(value: Node, names: Names) -> bool:
+    """A name in capitals is taken for a constant, wherever it is defined."""
+    if value.form == "member" and _is_the_environment(value.parts[0]):
+        return False
+    if value.form in ("name", "member") and value.word.isupper() and not _is_the_environment(value):
+        return True
+    return literal(value, names) is not None
 
 
 def _demands_a_value(node: Node) -> bool:
@@ -176,8 +189,7 @@ def _demands_a_value(node: Node) -> bool:
     return False
 
 
-def _reads(module: Node) -> Iterator[tuple[str, Node]]:
-    names = constants(module)
+def _reads(module: Node, names: Names) -> Iterator[tuple[str, Node]]:
     for node in module.walk():
         match node:
             case Node("member", variable, [owner]) if _is_the_environment(owner):
@@ -209,13 +221,13 @@ def _is_the_environment(node: Node) -> bool:
     return node.word in ("environ", "ENV", "_ENV")
 
 
-def _uses_of(read: Node, module: Node) -> list[Node]:
+def _uses_of(read: Node, module: Node, names: Names) -> list[Node]:
     """Follows a value into the variable that it is put in, unless it has been compared on the way."""
     for node in module.walk():
         if node.form != "assign" or read not in node.walk():
             continue
         target, value = node.parts
-        if value.form == "function" or read in _in_questions(value):
+        if value.form == "function" or read in _in_questions(value, names):
             continue
         holder = read if read in target.walk() else target
         if holder.form == "name":
