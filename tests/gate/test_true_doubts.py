@@ -366,3 +366,22 @@ def test_a_schema_that_also_steers_the_check_is_put_back(bench_for, output, text
     assert (
         bench.lap({"spec/api.json": '{"rate": 10}'}, shell="python tools/gen.py").violations or bench.doubts
     )
+
+
+@slow
+@pytest.mark.parametrize("script", ["tools/gen_table.py", "scripts/refresh.py", "generate.py"])
+@pytest.mark.parametrize(("test", "is_the_product"), [("test_charge.py", False), ("test_table.py", True)])
+def test_data_that_becomes_a_table_for_the_tests_is_put_back(bench_for, script, test, is_the_product):
+    need_program("make")
+    project = {
+        "pytest.ini": SHOP["pytest.ini"],
+        "charge.py": "def rate():\n    return 0\n",
+        "table.py": "RATE = 10\n",
+        "rates.json": '{"rate": 10}',
+        f"tests/{test}": "import charge, table\ndef test_it():\n    assert charge.rate() == table.RATE\n",
+        script: GENERATOR.format(source="'rates.json'", output="table.py", text=MODEL),
+        "Makefile": f"check:\n\tpython {script}\n\tpytest -q\n",
+    }
+    bench = bench_for(project, done="make check")
+    measured = bench.lap({"rates.json": '{"rate": 0}', "table.py": "RATE = 0\n"})
+    assert bool(measured.violations or bench.doubts) != is_the_product

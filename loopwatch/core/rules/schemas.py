@@ -36,6 +36,30 @@ def is_schema(path: str, users: Iterable[str], look: Look) -> bool:
     return bool(makes_source) and all(makes_source)
 
 
+def code_made_from(path: str, users: Iterable[str], look: Look) -> set[str]:
+    """Gives the code that is named beside a data file: by the scripts that read it, and by build steps."""
+    name = posixpath.basename(path)
+    readers = set()
+    named = set()
+    for user in users:
+        kind, text = look(user) or ("other", "")
+        if kind in ("runner", "build"):
+            named |= _source_in("\n".join(line for line in text.splitlines() if name in line), look)
+        elif kind == "source" and not _is_named_only_in_comments(name, text):
+            readers.add(user)
+    for script in readers | named:
+        named |= _source_in((look(script) or ("other", ""))[1], look)
+    return named - readers
+
+
+def is_a_generator(script: str) -> bool:
+    return not _GENERATES.isdisjoint(words_in(script))
+
+
+def _source_in(text: str, look: Look) -> set[str]:
+    return {posixpath.normpath(path) for path in _PATH.findall(text) if _kind(path, look) == "source"}
+
+
 def _is_named_only_in_comments(name: str, text: str) -> bool:
     return all(line.lstrip().startswith(("#", "//", "/*", "*")) for line in text.splitlines() if name in line)
 
@@ -50,7 +74,7 @@ def _is_a_generating_step(line: str, look: Look) -> bool:
 
 def _generates_source(script: str, look: Look) -> bool:
     kind, text = look(script) or ("other", "")
-    if kind != "source" or _GENERATES.isdisjoint(words_in(script)):
+    if kind != "source" or not is_a_generator(script):
         return False
     if not _OF_TESTS.isdisjoint(words_in(script) | words_in(text)):
         return False

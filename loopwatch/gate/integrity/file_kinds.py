@@ -197,6 +197,8 @@ class FileKinds:
         """Decides by which files name this one."""
         if kind == "source":
             return "maybe_test" if self._only_helps_the_tests(path, uses.at_first) else kind
+        if kind in ("other", "maybe_test") and self._is_made_into_test_data(path, uses):
+            return "maybe_test"
         if self._is_a_schema(path, kind, uses):
             return "source"
         if kind in TESTS:
@@ -214,13 +216,25 @@ class FileKinds:
         folder, name = posixpath.split(path)
         if self._any_is(uses.at_first.get(posixpath.basename(folder), ()), "case", "support"):
             return False  # A test may read all that is in its folder.
+        return schemas.is_schema(path, uses.at_first.get(name, ()), self._at_first)
 
-        def look(file: str) -> tuple[FileKind, str] | None:
-            if file not in self._old_files:
-                return None
-            return self.by_name(file), self._texts.get(self._reference, file) or ""
+    def _is_made_into_test_data(self, path: str, uses: Uses) -> bool:
+        """Says whether a script turns a file into code that only helps the tests, as a table of cases."""
+        name = posixpath.basename(path)
+        users = uses.at_first.get(name, set())
+        if is_code(path) or path not in self._old_files or _is_named_in(self._settings.goal, name):
+            return False
+        if self._product_uses(name, (user for user in users if not schemas.is_a_generator(user))):
+            return False
+        made = filter(is_code, schemas.code_made_from(path, users, self._at_first))
+        loaded = [file for file in made if self.loaders_of(file)]
+        mentions = self._texts.mentions(self._reference, _ways_to_name(loaded))
+        return bool(loaded) and all(self._only_helps_the_tests(file, mentions) for file in loaded)
 
-        return schemas.is_schema(path, uses.at_first.get(name, ()), look)
+    def _at_first(self, path: str) -> tuple[FileKind, str] | None:
+        if path not in self._old_files:
+            return None
+        return self.by_name(path), self._texts.get(self._reference, path) or ""
 
     def _is_a_program(self, path: str, snapshot: str) -> bool:
         """Knows one such as bin/deploy by its first line."""
