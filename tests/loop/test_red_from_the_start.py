@@ -38,6 +38,14 @@ def test_parking_still_goes_back_to_the_last_lap_that_counted(project):
     assert undone(project) == [2, 3] and not list(project.tree.glob("lap*"))
 
 
+def test_a_lap_that_moves_a_test_and_breaks_it_is_rolled_back(project):
+    project.write("test_all.py", TESTS)
+    project.write("a", "")
+    script = "mv test_all.py test_every.py; rm a"
+    project.run(script, "--done", PYTEST, "--on-fail", "rollback", "--laps", 1, expect=1)
+    assert undone(project) == [1] and (project.tree / "a").exists()
+
+
 def test_check_says_why_it_ignores_no_known_failure(project):
     project.write("test_all.py", TESTS)
     said = project.loopwatch("check", "--check", PYTEST, "--ignore-known-failures", "--json", expect=1)

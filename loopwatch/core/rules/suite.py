@@ -161,7 +161,14 @@ def is_worse(before: SuiteReport, after: SuiteReport | None, excused: Collection
         return counts(before).passed > 0
     if before.summary or after.summary:
         return counts(after).passed < counts(before).passed
-    return bool(lost(before.having("passed").difference(before.flaky, excused), after).failed)
+    missing = lost(before.having("passed").difference(before.flaky, excused), after)
+    # A test that was moved and broken in one lap fails under a new id.
+    failing_titles = {_title_of(test) for test in after.having("failed") - before.outcomes.keys()}
+    return bool(missing.failed) or any(_title_of(test) in failing_titles for test in missing.removed)
+
+
+def _title_of(test: str) -> str:
+    return test.rpartition("::")[2]
 
 
 def judge(exit_code: int | None, report: SuiteReport | None, expected: Expectation) -> tuple[bool, str]:
