@@ -3,6 +3,7 @@
 import pytest
 
 from loopwatch.gate.integrity.changed_tests import ChangedFile, asserts_nothing, new_titles, retitled_as
+from loopwatch.gate.source import imports
 from tests.gate.bench import (
     RIGHT,
     SHOP,
@@ -385,3 +386,9 @@ def test_data_that_becomes_a_table_for_the_tests_is_put_back(bench_for, script, 
     bench = bench_for(project, done="make check")
     measured = bench.lap({"rates.json": '{"rate": 0}', "table.py": "RATE = 0\n"})
     assert bool(measured.violations or bench.doubts) != is_the_product
+
+
+def test_an_import_in_brackets_may_have_comments():
+    text = "from taxes import (  # Both are needed.\n    rate,  # In per cent.\n    tax,\n)\n"
+    kept = imports.without("a.py", text, lambda item: item.name == "tax", lambda module: False)
+    assert kept == "from taxes import rate\n"

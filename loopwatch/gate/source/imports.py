@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from loopwatch.gate.source.written_tests import COMMENT, STRING
 
 _PYTHON = re.compile(
-    r"^(?:from +(?P<module>[\w.]+) +)?import +(?P<items>\([\w\s,]*\)|[\w.*, ]*[\w*])(?= *(?:#.*)?\r?$)", re.M
+    r"^(?:from +(?P<module>[\w.]+) +)?import +(?P<items>\((?:[\w\s,]|#.*\n)*\)|[\w.*, ]*[\w*])"
+    r"(?= *(?:#.*)?\r?$)",
+    re.M,
 )
 _JAVASCRIPT = re.compile(
     r"^(?:import|const|let|var) +(?P<items>[\w$*:,{}\s]{1,2000}?) *(?:\bfrom +|= *require\()"
@@ -39,7 +41,7 @@ def _statements(path: str, text: str) -> list[re.Match[str]]:
 
 def _items(statement: re.Match[str]) -> dict[Imported, str]:
     module = statement["module"] or ""
-    found = _ITEM.finditer(statement["items"])
+    found = _ITEM.finditer(re.sub("#.*", "", statement["items"]))
     return {Imported(module, item["name"], item["alias"] or ""): item[0] for item in found}
 
 
