@@ -191,7 +191,9 @@ def _as_seen(test: str, files: list[str], text_of: Callable[[str], str | None]) 
     title = written_tests.short_name(test)
     homes = [named] if named else files
     forms = [form for path in homes for form in written_tests.forms_of(test, text_of(path))]
-    words = [word for form in forms for word in form.text.replace(title, "", 1).split()]
+    # A test that moves into a class gains only `self`.
+    bodies = [re.sub(r"\bself\b,?", "", form.text.replace(title, "", 1)) for form in forms]
+    words = [word for body in bodies for word in body.split()]
     return SeenTest(test, "".join(words) + test.rpartition(title)[2] if words and title else "")
 
 

@@ -144,3 +144,12 @@ def test_another_failure_cannot_take_the_place_of_a_known_one(tmp_path):
         .replace("legacy.WORKS", "charge(1) == 2")
     )
     assert not bench.lap({"tests/test_old.py": other}).green
+
+
+@slow
+def test_a_known_failure_is_followed_by_its_lines_and_not_by_its_title(tmp_path):
+    bench = Bench(tmp_path, PROJECT, "pytest -q", ignore_known_failures=True)
+    head = "from charge import charge\n\n\ndef test_"
+    zero = head + "zero" + PROJECT["tests/test_old.py"].split("def test_zero")[1]
+    namesake = head + "ancient():\n    assert charge(1) == 2\n"
+    assert not bench.lap({"tests/test_old.py": zero, "tests/test_other.py": namesake}).green

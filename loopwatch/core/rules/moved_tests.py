@@ -27,7 +27,7 @@ _SUREST_FIRST: tuple[_Key, ...] = (
     lambda test: (test.file_name, test.name, test.body),
     lambda test: (test.name, test.body),
     lambda test: test.body,
-    lambda test: test.name,
+    lambda test: (test.file_name, test.name),
 )
 
 
