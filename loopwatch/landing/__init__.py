@@ -5,7 +5,7 @@ One pipeline serves `land`, `--merge`, `--pr`, `--fetch` and `commit`. `pipeline
     work        What the run did, as snapshots, and what in them is the person's own.
     targets     The commit to build on, and the ref that is to move.
     own_trees   Each snapshot as a tree of the repository, without the person's files and edits.
-    build       Those trees on top of the target, less what it has already.
+    build       Those trees on top of the target, less what `already_landed` finds there.
     guard       No commit adds a secret, a conflict marker or a line of the person's.
     committing  The commits, through the hooks, and signed.
     measure     The checks, if the built tree is not the one that was measured.

@@ -89,6 +89,7 @@ class OwnTrees:
         self.is_included = selector(self.from_top(work.include))
         self.named = set(self.from_top(work.named))
         self.plan = self.from_top([work.plan])[0] if work.plan else None
+        self.never_conflict = [self.plan] if self.plan else []
         self._objects = repository.objects
         self._target = repository.tree_of(target)
         self._is_personal = selector(self.from_top(work.personal))
