@@ -24,7 +24,16 @@ from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, TokensOption, Until, more_from
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
-from loopwatch.core.rules import denials, doubts, drafting, items, permissions, questions, steps, taking_back
+from loopwatch.core.rules import (
+    denials,
+    doubts,
+    drafting,
+    exit_codes,
+    items,
+    permissions,
+    questions,
+    taking_back,
+)
 from loopwatch.views import external_text, parked, run_text, summary
 from loopwatch.views.answers import typed
 from loopwatch.views.landing_text import caught_up
@@ -115,7 +124,7 @@ def recheck(run: RunName = None, anyway: Anyway = False) -> None:
 def recheck_and_exit(client: RunClient, anyway: bool = False) -> None:
     send(client, commands.Recheck(), anyway)
     _await_recheck(client)
-    raise typer.Exit(1 if client.run.status == "paused" else steps.exit_code(client.run))
+    raise typer.Exit(1 if client.run.status == "paused" else exit_codes.exit_code(client.run))
 
 
 def _await_recheck(client: RunClient) -> None:

@@ -88,7 +88,7 @@ def _attend(clients: "list[RunClient]", *, new: bool, detach: bool, headless: bo
         common.hand_to_the_screen(clients)
     else:
         from loopwatch.cli.narration import narrate
-        from loopwatch.core.rules.steps import exit_code
+        from loopwatch.core.rules.exit_codes import exit_code
 
         client = clients[-1]
         client.host.patience_seconds = float("inf")

@@ -19,7 +19,7 @@ from loopwatch.cli.common import (
 )
 from loopwatch.cli.output import say
 from loopwatch.core.model import commands
-from loopwatch.core.rules import steps
+from loopwatch.core.rules import exit_codes
 
 
 def archive(run: RunName = None, anyway: Anyway = False) -> None:
@@ -32,7 +32,7 @@ def archive(run: RunName = None, anyway: Anyway = False) -> None:
         say(f"The acceptance of {client.run.name} holds, and it is filed. `loopwatch list --all` shows it.")
         return
     conclude(client, laps=1)
-    raise typer.Exit(steps.exit_code(client.run) or 70)
+    raise typer.Exit(exit_codes.exit_code(client.run) or 70)
 
 
 def clean(

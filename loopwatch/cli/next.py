@@ -65,14 +65,14 @@ def next_(
 
 def _exit_unless_a_lap_is_due(client: "RunClient", waits: bool) -> None:
     from loopwatch.cli.narration import conclude
-    from loopwatch.core.rules import steps
+    from loopwatch.core.rules import exit_codes
 
     if waits and client.run.escalation:
         conclude(client)
     if not _another_lap_is_due(client.host, waits):
         client.refresh()
         conclude(client)
-        raise typer.Exit(steps.exit_code(client.run) or DONE)
+        raise typer.Exit(exit_codes.exit_code(client.run) or DONE)
 
 
 def _another_lap_is_due(host: "Host", wait_for_answer: bool) -> bool:

@@ -16,7 +16,7 @@ from loopwatch.client.connect import open_other_hosts
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.core import explain
-from loopwatch.core.rules import budget, steps
+from loopwatch.core.rules import budget, exit_codes
 from loopwatch.views.event_lines import status_mark
 from loopwatch.views.landing_text import landed_words
 from loopwatch.views.run_lists import Absence
@@ -113,5 +113,5 @@ def wait(
     rested = wait_for_rest(members, client if run else None, seconds)
     show_standing(client, as_json)
     held_by_others = run is None or client.run.status == "queued"
-    code = steps.exit_code_of_all([member.run for member in (members if held_by_others else [client])])
+    code = exit_codes.exit_code_of_all([member.run for member in (members if held_by_others else [client])])
     raise typer.Exit(code if rested else TIMED_OUT)

@@ -190,7 +190,7 @@ def await_baseline(clients: "list[RunClient]", seconds: float) -> None:
 def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
     """Stays with runs that have just been started, in the way that was asked for."""
     from loopwatch.cli.narration import narrate, stop_all
-    from loopwatch.core.rules.steps import exit_code_of_all
+    from loopwatch.core.rules.exit_codes import exit_code_of_all
 
     if detach:
         await_baseline(clients, DETACH_SECONDS)

@@ -9,7 +9,7 @@ from loopwatch.core.model.events import RequestGranted
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import AgentResult, Progress
-from loopwatch.core.rules import accounts, budget, steps
+from loopwatch.core.rules import accounts, budget, exit_codes
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
 from loopwatch.views import (
@@ -48,7 +48,7 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "status": run.status,
         "reason": run.reason,
         "summary": run_text.gate_wait(run, progress) or run_text.headline(run, now),
-        "exit_code": steps.exit_code(run) if at_rest else None,
+        "exit_code": exit_codes.exit_code(run) if at_rest else None,
         "pid": run.pid if run.needs_supervisor else None,
         "tree": run.tree,
         "goal": run.settings.goal,

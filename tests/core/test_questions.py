@@ -12,7 +12,7 @@ from loopwatch.core.model.plan import Item
 from loopwatch.core.model.settings import DEFAULT_PROMISE
 from loopwatch.core.model.usage import AgentResult
 from loopwatch.core.prompt import build_prompt
-from loopwatch.core.rules import permissions, questions, steps
+from loopwatch.core.rules import exit_codes, permissions, questions
 from loopwatch.core.state.run import PlanItem
 from loopwatch.views.alerts import alert_for
 from loopwatch.views.escalation import card_of
@@ -133,7 +133,7 @@ def test_a_question_in_prose(message, expected):
 def test_a_question_with_no_work_halts_at_once_and_its_answer_stays(says):
     night = Talking(Talk(0, says=says), Talk(1), Talk(2, done=True), laps=3)
     run = night.to_rest()
-    assert (run.reason, steps.exit_code(run), run.spent.laps) == ("asked", 3, 1)
+    assert (run.reason, exit_codes.exit_code(run), run.spent.laps) == ("asked", 3, 1)
     assert night.alerts[-1].wake
     assert night.alerts[-1].message == f"The agent asks: {TEXT} (1) Postgres (2) SQLite"
 

@@ -22,7 +22,7 @@ from loopwatch.core.model.measurement import (
 from loopwatch.core.model.settings import Agent, Budget, Check, GateSettings, Oracle, Settings
 from loopwatch.core.model.usage import AgentResult, Block, Usage
 from loopwatch.core.prompt import build_prompt
-from loopwatch.core.rules import blocks, budget, permissions, steps, verdicts
+from loopwatch.core.rules import blocks, budget, exit_codes, permissions, steps, verdicts
 from loopwatch.views.status import run_json
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=400)
@@ -175,7 +175,7 @@ def test_done_needs_a_confirming_measurement(script, loop):
     earned = last.replayable and not last.tampers and simulation.tree != 0
 
     assert run.status != "done" or (confirmable and holds and earned)
-    assert (steps.exit_code(run) == 0) == (run.status in ("done", "approved"))
+    assert (exit_codes.exit_code(run) == 0) == (run.status in ("done", "approved"))
     assert run_json(run, None, simulation.now)["summary"]
     assert not any(SECRET in prompt for prompt in simulation.prompts)
 

@@ -7,7 +7,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.measurement import Change, Measurement, Violation
 from loopwatch.core.model.plan import Item
 from loopwatch.core.model.usage import AgentResult
-from loopwatch.core.rules import steps
+from loopwatch.core.rules import exit_codes, steps
 from tests.plans.pinned import run_with
 
 PROTECTED = Violation("tampered", "rules.txt", "is protected, and was modified")
@@ -45,7 +45,7 @@ def test_the_run_halts_with_the_gravest_reason_and_names_each_item(reasons, grav
         park(run, reason)
     fold.apply(run, steps.next_step(run, 0).event)
 
-    assert (run.reason, steps.exit_code(run)) == (gravest, code)
+    assert (run.reason, exit_codes.exit_code(run)) == (gravest, code)
     assert all(f"item-{reason} ({reason}): it was {reason}" in run.escalation.why for reason in reasons)
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from loopwatch.core import explain
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement, Violation
-from loopwatch.core.model.reasons import REASONS, ParkReason, Reason
+from loopwatch.core.model.reasons import ParkReason, Reason
 from loopwatch.core.rules import (
     baseline,
     blocks,
@@ -28,7 +28,7 @@ from loopwatch.core.rules import (
     verdicts,
 )
 from loopwatch.core.state.dialogue import AskedQuestion
-from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run
+from loopwatch.core.state.run import ACTIVE, Lap, Run
 
 CRASHES_BEFORE_BROKEN = 3
 
@@ -507,23 +507,3 @@ def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:
     else:
         return events.Archived(now, lap.measurement.snapshot)
     return events.Escalated(now, "regressed", f"Nothing was filed: {miss}.", run.trees.latest)
-
-
-def exit_code(run: Run) -> int:
-    """Returns the exit code of a run that has come to rest. One that is still queued is held by another."""
-    if run.status in ACCEPTED:
-        return 0
-    if run.status == "waiting" and run.reason:
-        return REASONS[run.reason].exit_code
-    if run.status == "interrupted" and run.bug:
-        return 70
-    return 5
-
-
-def exit_code_of_all(runs: list[Run]) -> int:
-    """Returns the exit code of the run that holds a graph up. `runs` has the upstream ones first."""
-    held = [run for run in runs if run.status not in ACCEPTED]
-    if not held:
-        return 0
-    begun = [run for run in held if run.status != "queued"]
-    return exit_code((begun or held)[0])
