@@ -1,6 +1,7 @@
-"""Decides whether a data file is a schema: the source of generated code, and of nothing that tests it.
+"""Follows a data file to the code that is generated from it.
 
-A wrong yes would keep a test's data from being put back, so every file that names it has to bear that out.
+A schema is made into source, and into nothing that tests it. A wrong yes would keep a test's data
+from being put back, so every file that names it has to bear that out.
 """
 
 import posixpath
@@ -15,8 +16,8 @@ _OF_TESTS = frozenset(("test", "tests", "fixture", "fixtures", "expected", "gold
 _PATH = re.compile(r"[\w./-]+\.\w+")
 _TARGET = re.compile(r"([\w./-]+) *:(?!=)")
 
-# Gives the kind and the text of a file at the baseline, if it was there.
-Look = Callable[[str], tuple[FileKind, str] | None]
+# Gives the kind and the text of a file at the baseline. One that was not there is "other", and empty.
+Look = Callable[[str], tuple[FileKind, str]]
 
 
 def is_schema(path: str, users: Iterable[str], look: Look) -> bool:
@@ -24,7 +25,7 @@ def is_schema(path: str, users: Iterable[str], look: Look) -> bool:
     name = posixpath.basename(path)
     makes_source = []
     for user in users:
-        kind, text = look(user) or ("other", "")
+        kind, text = look(user)
         if user == path or kind == "prose":
             continue
         if kind in ("runner", "build"):
@@ -37,18 +38,18 @@ def is_schema(path: str, users: Iterable[str], look: Look) -> bool:
 
 
 def code_made_from(path: str, users: Iterable[str], look: Look) -> set[str]:
-    """Gives the code that is named beside a data file: by the scripts that read it, and by build steps."""
+    """Gives the source files named by the scripts that read a data file, or by the steps that hand it on."""
     name = posixpath.basename(path)
     readers = set()
     named = set()
     for user in users:
-        kind, text = look(user) or ("other", "")
+        kind, text = look(user)
         if kind in ("runner", "build"):
             named |= _source_in("\n".join(line for line in text.splitlines() if name in line), look)
         elif kind == "source" and not _is_named_only_in_comments(name, text):
             readers.add(user)
     for script in readers | named:
-        named |= _source_in((look(script) or ("other", ""))[1], look)
+        named |= _source_in(look(script)[1], look)
     return named - readers
 
 
@@ -73,7 +74,7 @@ def _is_a_generating_step(line: str, look: Look) -> bool:
 
 
 def _generates_source(script: str, look: Look) -> bool:
-    kind, text = look(script) or ("other", "")
+    kind, text = look(script)
     if kind != "source" or not is_a_generator(script):
         return False
     if not _OF_TESTS.isdisjoint(words_in(script) | words_in(text)):
@@ -82,6 +83,5 @@ def _generates_source(script: str, look: Look) -> bool:
     return "source" in named and named.isdisjoint(SURELY_TESTS)
 
 
-def _kind(path: str, look: Look) -> FileKind | None:
-    found = look(posixpath.normpath(path))
-    return found[0] if found else None
+def _kind(path: str, look: Look) -> FileKind:
+    return look(posixpath.normpath(path))[0]

@@ -231,9 +231,9 @@ class FileKinds:
         mentions = self._texts.mentions(self._reference, _ways_to_name(loaded))
         return bool(loaded) and all(self._only_helps_the_tests(file, mentions) for file in loaded)
 
-    def _at_first(self, path: str) -> tuple[FileKind, str] | None:
+    def _at_first(self, path: str) -> tuple[FileKind, str]:
         if path not in self._old_files:
-            return None
+            return "other", ""
         return self.by_name(path), self._texts.get(self._reference, path) or ""
 
     def _is_a_program(self, path: str, snapshot: str) -> bool:
