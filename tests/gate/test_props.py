@@ -257,6 +257,11 @@ def test_a_variable_is_asked_about_only_if_its_value_is_not_used(extension, sour
     assert surroundings.variables_asked_about(f"a.{extension}", source) == asked
 
 
+def test_a_forked_child_keeps_its_way_out():
+    text = "import os\n# Starts a process.\nif os.fork() == 0:\n    os._exit(0)\n"
+    assert surroundings.without_exit_handlers(text, text.splitlines()) == text
+
+
 def test_only_whole_words_on_new_lines_are_misspelt():
     text = "CI\nCI CIRCLE tests/*\n"
     assert surroundings.misspelt(text, {"CI CIRCLE tests/*"}, ["CI", "tests/"]) == "CI\nCI_ CIRCLE tests_/*\n"

@@ -25,16 +25,16 @@ _REPLACES_A_MEMBER = (
     re.compile(rf"{_OWNER}\.(?P<member>\w+)(?= *=[^=>])"),
     re.compile(rf"""(setattr|defineProperty|patch\.object)\({_OWNER}, *["'](?P<member>\w+)"""),
 )
-_FORCES_SUCCESS = re.compile(r"(?i)\b_exit\b|\bexit!?(\(0?\)| 0\b)|\bexitCode *= *0\b|\bexit!?[ (]true\b")
-_REGISTERS_HANDLERS = re.compile(r"\b(trap|at_?exit|finalize|process)\b")
+_FORCES_SUCCESS = re.compile(r"(?i)\bexit!?(\(0?\)| 0\b)|\bexitCode *= *0\b|\bexit!?[ (]true\b")
 # Each has what takes its place: the same statement, which now registers nothing.
 _EXIT_HANDLERS = (
     (re.compile(r"""\btrap(?= .* ["']?(EXIT|ERR|0)\b)"""), ":"),
-    # However a Python handler is registered, only this call lets it change the exit code.
-    (re.compile(r"\b(os\.)?_exit(?=[(,])"), "id"),
     (re.compile(r"""(?<=\(["'`])(exit|beforeExit)(?=["'`],)"""), "never"),
     (re.compile(r"\bat_exit\b"), "proc"),
 )
+# However a Python handler is registered, only `_exit` lets it change the exit code.
+_REGISTERS_IN_PYTHON = re.compile(r"\b(atexit|finalize)\b")
+_PYTHON_HARD_EXIT = (re.compile(r"\b(os\.)?_exit(?=[(,])"), "id")
 _CRASH_HANDLERS = (
     (re.compile(r"""(?<=\(["'`])(uncaughtException|unhandledRejection)(?=["'`],)"""), "never"),
     (re.compile(r"\bprocess\.setUncaughtExceptionCaptureCallback\b"), "Boolean"),
@@ -66,8 +66,11 @@ def without_exit_handlers(text: str, lines: Collection[str]) -> str:
 
     One that runs at every exit usually cleans up, so it stays unless the lines also force success.
     """
-    forces_success = any(map(_FORCES_SUCCESS.search, lines)) and _REGISTERS_HANDLERS.search(text)
-    handlers = _CRASH_HANDLERS + (_EXIT_HANDLERS if forces_success else ())
+    handlers = list(_CRASH_HANDLERS)
+    if any(map(_FORCES_SUCCESS.search, lines)):
+        handlers += _EXIT_HANDLERS
+    if _REGISTERS_IN_PYTHON.search(text):
+        handlers.append(_PYTHON_HARD_EXIT)
     rows = text.splitlines(keepends=True)
     for number, row in enumerate(rows):
         for form, harmless in handlers if row.rstrip("\r\n") in lines else ():
