@@ -16,12 +16,13 @@ _STYLES = {"was": "error", "now": "success"}
 
 def evidence_rows(evidence: tuple[SubjectEvidence, ...], width: int) -> list[Text]:
     rows = []
+    indent = max([12, *(len(piece.label) + 4 for piece in evidence)])
     for group in paired(evidence):
         if len(group) == 2 and width >= _ROOM_FOR_COLUMNS:
             rows += _side_by_side(group[0], group[1], width)
             continue
         for piece in group:
-            rows += labelled(_MARGIN + piece.label, _lines(piece), width, max(12, len(piece.label) + 4))
+            rows += labelled(_MARGIN + piece.label, _lines(piece), width, indent)
     return rows
 
 

@@ -15,7 +15,7 @@ from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.reasons import Reason
-from loopwatch.core.rules import accounts, denials, drafting, items, taking_back
+from loopwatch.core.rules import accounts, baseline, denials, drafting, items, taking_back
 from loopwatch.core.state.run import Lap, Run, subjects
 from loopwatch.views import (
     answers,
@@ -145,6 +145,8 @@ def _parked_items(run: Run) -> Iterator[Subject]:
         name = one_line(entry.item.label, 120)
         detail = f"is parked ({entry.parked_as})"
         evidence = [SubjectEvidence("why", entry.parked or "")]
+        if red := baseline.never_green(run):
+            evidence.append(SubjectEvidence("note", f"Red before any lap, and ever since: {listed(red)}"))
         if took := parked.what_it_took(run, entry):
             evidence.append(SubjectEvidence("took back", took))
         yield Subject(

@@ -85,6 +85,13 @@ def _checks_for_archive(run: Run, first: tuple[Check, ...], mended: tuple[Check,
     return tuple(dict.fromkeys([*promised, *mended]))
 
 
+def never_green(run: Run) -> list[str]:
+    """Returns the commands of the checks that were red at the baseline, and that no lap has turned green."""
+    ever_green = _commands_ever_green(run)
+    checks = run.baseline.checks if run.baseline else ()
+    return [check.command for check in checks if not check.green and check.command not in ever_green]
+
+
 def _commands_ever_green(run: Run) -> set[str]:
     return {check.command for lap in run.laps for check in lap.checks if check.green}
 
