@@ -111,10 +111,11 @@ class CheckInquiry:
     def _broke_tests(self, report: SuiteReport | None) -> bool:
         """Compares with the last verified tree, and with each red lap since whose work is still there."""
         verified = max(self._lap.kept, default=0)
-        since = [lap.attempt for lap in self._lap.laps if lap.paths and lap.attempt > verified]
+        # A lap that was rolled back is there again if this one began on its tree.
+        standing = [lap for lap in self._lap.laps[:-1] if lap.paths or lap.after == self._lap.before]
+        since = [lap.attempt for lap in standing if lap.attempt > verified]
         earlier = (self._history.report(attempt, self._check.run) for attempt in (verified, *since))
-        excused = self._expected.of(self._check).known
-        return any(suite.is_worse(before, report, excused) for before in earlier if before)
+        return suite.broke_tests(list(filter(None, earlier)), report, self._expected.of(self._check).known)
 
     def _passed_when_last_verified(self) -> frozenset[str]:
         kept = self._history.kept(self._lap.kept, self._check.run)

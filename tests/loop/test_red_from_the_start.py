@@ -34,7 +34,8 @@ def test_parking_still_goes_back_to_the_last_lap_that_counted(project):
     project.write("PLAN.md", "- [ ] one\n")
     checks = ("--check", "test -e never", "--check", "test ! -e bad")
     script = "touch lap$LAP; [ $LAP != 2 ] || touch bad"
-    project.run(script, "--plan", "PLAN.md", *checks, "--on-fail", "rollback", expect=3)
+    said = project.run(script, "--plan", "PLAN.md", *checks, "--on-fail", "rollback", expect=3)
+    assert "Red before any lap, and ever since: test -e never\n" in said.stdout
     assert undone(project) == [2, 3] and not list(project.tree.glob("lap*"))
 
 
@@ -44,6 +45,18 @@ def test_a_lap_that_moves_a_test_and_breaks_it_is_rolled_back(project):
     script = "mv test_all.py test_every.py; rm a"
     project.run(script, "--done", PYTEST, "--on-fail", "rollback", "--laps", 1, expect=1)
     assert undone(project) == [1] and (project.tree / "a").exists()
+
+
+def test_a_test_that_the_person_let_break_costs_no_later_lap(project):
+    project.write("test_all.py", TESTS)
+    project.write("a", "")
+    script = "case $LAP in 1) rm a;; 2) touch b;; esac"
+    project.run(script, "--done", PYTEST, "--on-fail", "rollback", "--laps", 1, expect=1)
+    project.loopwatch("rewind", "--undo")
+    assert not (project.tree / "a").exists()
+    project.loopwatch("retry", "--laps", 1, expect=0)
+    project.wait_for("waiting")
+    assert project.verdicts() == ["failed", "failed"] and (project.tree / "b").exists()
 
 
 def test_check_says_why_it_ignores_no_known_failure(project):

@@ -7,7 +7,7 @@ counts, and no ids.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 from msgspec import structs
@@ -155,7 +155,13 @@ def shortfall(before: SuiteReport, after: SuiteReport) -> str:
     return f"{count(fewer, 'test')} fewer ran"
 
 
-def is_worse(before: SuiteReport, after: SuiteReport | None, excused: Collection[str]) -> bool:
+def broke_tests(earlier: Sequence[SuiteReport], report: SuiteReport | None, known: frozenset[str]) -> bool:
+    """Leaves out what failed as the lap began, as after a person has undone a rollback."""
+    excused = known | earlier[-1].having("failed") if earlier else known
+    return any(_is_worse(before, report, excused) for before in earlier)
+
+
+def _is_worse(before: SuiteReport, after: SuiteReport | None, excused: Collection[str]) -> bool:
     """Tells whether a test that passed now fails, or may fail unheard."""
     if after is None or (after.crash and after.crash != before.crash):
         return counts(before).passed > 0
