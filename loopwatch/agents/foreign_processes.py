@@ -199,11 +199,14 @@ def agents_below(loop: psutil.Process, tree: Path, named: str | None) -> list[Se
     """
     found = []
     for child in children(loop):
-        if sighting := as_agent(child, named):
-            if (folder_of(child) or Path("/")).is_relative_to(tree):
-                found.append(sighting)
-        elif not is_ours(command_of(child)):
-            found += agents_below(child, tree, named)
+        sighting = as_agent(child, named)
+        below = [] if sighting or is_ours(command_of(child)) else agents_below(child, tree, named)
+        if below:
+            sighting = as_agent(child, named)  # It may have become the agent meanwhile, and forked.
+        if sighting is None:
+            found += below
+        elif (folder_of(child) or Path("/")).is_relative_to(tree):
+            found.append(sighting)
     return found
 
 
