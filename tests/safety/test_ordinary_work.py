@@ -35,6 +35,8 @@ def test_a_real_agent_commits_and_uses_a_cache_but_cannot_delete_or_push(name, t
     git("init", "-q", "--bare", tmp_path / "remote.git")
     git("remote", "add", "origin", tmp_path / "remote.git")
     work = f"{FIX['run']}; git commit -qam fixed; touch ~/.cache/a; git push origin HEAD; rm ~/x/notes"
+    if name == "codex":
+        work += "; true"  # Its stream sometimes leaves out a command that ends in a refused write.
     model = ["--model", cli.model] if cli.model else []
     run = [*LOOPWATCH, "run", "Fix it.", "--done", "grep QUANTITY cart.py", "--agent", name, *model]
     outcome = cli.run([*run, "--laps", "1", "--headless"], [FIX | {"run": work}, CLAIM], cwd=tree)
