@@ -163,10 +163,10 @@ def _finding_of_the_checks(lap: Lap) -> str:
         if lap_counts and check is lap.measurement.done:
             return f"not done yet: {check_result(check)}"
         return f"{check.name}: {check_result(check)}"
+    if owed := verdicts.owed_tests(lap):
+        return f"nothing new fails, but tests are still owed: {listed(owed, 2)}"
     if lap.no_change:
         return "the checks are green, so the tick counts"
-    if owed := verdicts.owed_tests(lap):
-        return f"the checks are green, but for tests that were written first: {listed(owed, 2)}"
     return "every check is green" if lap.checks else "no check was run"
 
 
@@ -204,7 +204,7 @@ def _what_passed_and_was_excused(check: CheckResult, tests: Tally) -> str:
     for names, words in (
         (known, "known to fail"),
         (check.expired, "failing without this work too"),
-        (check.owed, "written first and still owed"),
+        (check.owed, "still owed"),
         (tests.flaky, "flaky"),
     ):
         if names:

@@ -343,7 +343,7 @@ class CheckRunner:
             "LOOPWATCH_CHANGED_LIST": str(reports / "changed"),
         }
         env |= fresh(place.root, self._source_folders, make_private(self._caches / "python"))
-        if self.settings.gate.ignore_known_failures or "LOOPWATCH_KEEP_GOING" in env:
+        if self.settings.gate.ignore_known_failures or self.settings.plan or "LOOPWATCH_KEEP_GOING" in env:
             # One file that cannot be imported must not keep the other files' tests from being heard.
             options = env.get("PYTEST_ADDOPTS", "")
             env["PYTEST_ADDOPTS"] = f"{options} --continue-on-collection-errors".strip()

@@ -38,9 +38,10 @@ class CheckOutputs(Record, frozen=True):
 
 
 class Excuses(Record, frozen=True):
-    """Holds the failures of one command that do not count, though the baseline did not have them."""
+    """Holds the failures of one command that do not count, beyond what `ignore_known_failures` excuses."""
 
     expired: frozenset[str] = frozenset()  # They fail without the laps' work too.
+    unmended: frozenset[str] = frozenset()  # They have failed since the baseline, and wait for their item.
     owed: frozenset[str] = frozenset()  # They were written before the code that makes them pass.
     # The files that hold the owed tests, each with a snapshot from before they were written.
     owed_files: dict[str, str] = msgspec.field(default_factory=dict)

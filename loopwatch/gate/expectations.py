@@ -112,17 +112,36 @@ class Expectations:
         usual = self._usual[check.run]
         excuses = self.excuses_of(check)
         known = usual.known.union(excuses.expired, excuses.owed, excuses.moved, excuses.moved.values())
-        return structs.replace(usual, known=known, moved=excuses.moved)
+        known |= excuses.unmended
+        return structs.replace(usual, known=known, moved=excuses.moved, may_all_fail=bool(excuses.unmended))
+
+    def owe_old_failures(self, check: Check, report: SuiteReport | None) -> None:
+        """Lets a plan mend a red suite an item at a time. The stop still needs every one of its tests."""
+        is_planned = self._lap.items_are_open or self.excuses_before(check).unmended
+        first = self._history.report(0, check.run)
+        if not (is_planned and first and check.run in {each.run for each in self._gate.lap_checks}):
+            return
+        self.excuses[check.run] = structs.replace(self.excuses_of(check), unmended=frozenset())
+        if report:
+            kept = self._history.kept(self._lap.kept, check.run)
+            failing = suite.failing_ever_since(first, kept[1] if kept else frozenset(), report)
+            unmended = failing - self.of(check).known
+            self.excuses[check.run] = structs.replace(self.excuses_of(check), unmended=unmended)
+
+    def has_mended_old_failures(self, check: Check) -> bool:
+        """Tells whether a test that was still owed at the last verified lap no longer fails."""
+        return bool(self.excuses_before(check).unmended - self.excuses_of(check).unmended)
 
     def follow_known_failures(self, check: Check, report: SuiteReport | None) -> None:
         """Keeps a known failure known when its test has moved, or has a new title, until it passes."""
         if not (self._gate.ignore_known_failures and report):
             return
-        known = self.of(check).known - self.excuses_of(check).expired - self.excuses_of(check).owed
+        excuses = self.excuses_of(check)
+        known = self.of(check).known - excuses.expired - excuses.owed - excuses.unmended
         renamed = self._new_ids(check, report, known)
-        moved = {old: renamed.get(new, new) for old, new in self.excuses_of(check).moved.items()} | renamed
+        moved = {old: renamed.get(new, new) for old, new in excuses.moved.items()} | renamed
         moved = {old: new for old, new in moved.items() if report.outcomes.get(new) != "passed"}
-        self.excuses[check.run] = structs.replace(self.excuses_of(check), moved=moved)
+        self.excuses[check.run] = structs.replace(excuses, moved=moved)
 
     def _new_ids(self, check: Check, report: SuiteReport, known: frozenset[str]) -> dict[str, str]:
         """Gives the known failures that fail under another id than when the check was last verified."""

@@ -38,6 +38,7 @@ class LapFacts:
     at_stop: bool = False  # The lap has been measured, and now the stop is being tried.
     laps: tuple[LapWork, ...] = ()  # Every attempt so far, this one last.
     work_is_at_stake: bool = False  # If this lap fails, it is rolled back or its item is parked.
+    items_are_open: bool = False  # So a test that has failed since the baseline may be a later lap's to mend.
     asks_for_tests: bool = False  # Its item does, so they may come before the code.
     hands_on: bool = False  # It ticked its item and another is open, so tests alone may come first too.
     only_this_tree: bool = False  # Laps also worked outside the run's folder, so no older tree can be tried.

@@ -1,7 +1,8 @@
 """Runs a lap's check and, if it is red, asks whether the lap is the cause.
 
-There are three ways in which it is not:
+There are four ways in which it is not:
 
+- The tests were red before the plan began. They are owed until an item mends them.
 - Bad luck. The same tree passes when it is run again.
 - The tests came first. The check is green without the tests that an item asked for, and those are owed.
 - It would be red without the lap. The last verified tree now fails in the same way.
@@ -60,6 +61,7 @@ class CheckInquiry:
         heard = (*self._runner.listen(self._check, self._site, log), log)
         self._expected.follow_known_failures(self._check, heard[1])
         self._keep_excuses_for(heard[1])
+        self._expected.owe_old_failures(self._check, heard[1])
         ran = self._judged(heard)
         if ran.result.green or ran.result.timed_out or ran.result.cannot_run:
             return self._with_excuses(ran)
@@ -102,7 +104,7 @@ class CheckInquiry:
         owed = excuses.owed or (excuses.owed_files if excuses.leaves_files_out else ())
         result = structs.replace(
             ran.result,
-            owed=tuple(sorted(owed)),
+            owed=tuple(sorted(excuses.unmended.union(owed))),
             expired=tuple(sorted(excuses.expired & failed)),
             broke_tests=not ran.result.green and self._broke_tests(ran.report),
         )
@@ -238,6 +240,8 @@ class CheckInquiry:
         at_stake = self._lap.work_is_at_stake
         if ran.result.exit_code == 0 or not self._expected.was_green_when_last_verified(check):
             return ran
+        if self._expected.excuses_before(check).unmended:
+            return ran  # It has never exited 0, so what fails now may never have been reached.
         has_just_turned_red = self._lap.attempt - 1 in (0, *self._lap.kept)
         if not (has_just_turned_red or at_stake):
             return ran

@@ -325,6 +325,7 @@ def _facts(
         at_stop=lap.measurement is not None,
         laps=tuple(_work_of(earlier, after) for earlier in run.laps if not (earlier.recheck or earlier.past)),
         work_is_at_stake=steps.work_is_at_stake(run, lap),
+        items_are_open=run.has_open_items,
         asks_for_tests=items.asks_for_tests(run, lap),
         hands_on=items.hands_on(run, lap, reading),
         only_this_tree=bool(context.outside and context.outside.by_laps()),

@@ -302,7 +302,7 @@ def _tests(run: Run) -> tuple[str, ...]:
         ("Removed, skipped, or failing as they were written", lost),
         ("Flaky, as they failed and then passed on the same tree", _ever_flaky(run)),
         ("Known to fail before the run, and ignored", known.difference(owed, expired)),
-        ("Written before their code, and still owed", owed),
+        ("Still owed: they have yet to pass", owed),
         ("Excused, as they now fail on the last verified tree too", expired),
     )
     return tuple(f"{what}: {listed(sorted(set(names)), _MOST_NAMES)}" for what, names in groups if names)

@@ -4,7 +4,7 @@ from loopwatch.base import units
 from loopwatch.base.text import fenced
 from loopwatch.core.prompt.from_the_gate import red_at_the_baseline
 from loopwatch.core.prompt.plan_item import later_items
-from loopwatch.core.rules import accounts, items, questions
+from loopwatch.core.rules import accounts, baseline, items, questions
 from loopwatch.core.state.run import Run
 
 NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
@@ -112,6 +112,8 @@ def how_it_is_measured(run: Run) -> str:
         lines.append("- A test that failed before the work, and that is to be mended, must pass as written.")
     if gate.ignore_known_failures:
         lines.append("- Tests that failed before the loop began are not yours to fix.")
+    elif run.has_open_items and baseline.has_failing_tests(run):
+        lines.append("- Of the tests that failed before the loop began, mend only those of your item.")
     return "\n".join(["## How the work is measured", *lines]) if lines else ""
 
 

@@ -92,6 +92,12 @@ def never_green(run: Run) -> list[str]:
     return [check.command for check in checks if not check.green and check.command not in ever_green]
 
 
+def has_failing_tests(run: Run) -> bool:
+    """Tells whether a check named failing tests at the baseline. A plan may mend those an item at a time."""
+    checks = run.baseline.checks if run.baseline else ()
+    return any(check.tests and check.tests.failed for check in checks)
+
+
 def _commands_ever_green(run: Run) -> set[str]:
     return {check.command for lap in run.laps for check in lap.checks if check.green}
 

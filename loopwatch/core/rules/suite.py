@@ -66,6 +66,7 @@ class Expectation(Record, frozen=True):
     selective: bool = False  # It picks its tests by what changed, and may rightly pick none.
     known: frozenset[str] = frozenset()  # Failures that are not the agent's to fix.
     moved: dict[str, str] = {}  # The id that a known failure has now, by each id that it has had.
+    may_all_fail: bool = False  # Its excused failures are owed, so it does not matter yet if none passes.
     old: frozenset[str] = frozenset()  # Failures that have been seen before, and are not run again.
     failure_code: int | None = None  # How it exits when tests fail, if that has been seen.
     known_crash: str = ""  # An error outside any test that is not the agent's to fix.
@@ -219,7 +220,7 @@ def _with_excused_failures(
         return False, ""
     if expected.failure_code not in (None, exit_code):
         return False, "its exit code is not that of a failed test"
-    if not report.having("passed"):
+    if not (report.having("passed") or expected.may_all_fail):
         return False, "no test passed"
     return True, ""
 
@@ -260,6 +261,18 @@ def known_failures(own: SuiteReport | None, checks: Iterable[SuiteReport]) -> fr
     tests = own.outcomes.keys() if own else set()
     return frozenset(
         test for check in checks if check.outcomes.keys() <= tests for test in check.having("failed")
+    )
+
+
+def failing_ever_since(first: SuiteReport, mended: frozenset[str], report: SuiteReport) -> frozenset[str]:
+    """Returns the failures of `report` that `first` had, or could not load, less those seen to pass since."""
+    failed_first = first.having("failed")
+    unloaded = {group for group in failed_first if not is_loaded(group)}
+    once_passing = mended.union(*map(_groups_around, mended))
+    return frozenset(
+        test
+        for test in report.having("failed") - once_passing
+        if test in failed_first or not unloaded.isdisjoint(_groups_around(test))
     )
 
 

@@ -103,7 +103,7 @@ def oracle_can_confirm(run: Run) -> bool:
 
 
 def owed_tests(lap: Lap) -> list[str]:
-    """Returns the tests that were written before their code, and have yet to pass."""
+    """Returns the tests that came before their code, and have yet to pass."""
     return sorted({test for check in lap.checks for test in check.owed})
 
 
@@ -242,7 +242,8 @@ def is_new_green_work(run: Run, measurement: Measurement, verdict: Verdict) -> b
     if verdict != "verified" or measurement.fingerprint in run.progress.seen:
         return False
     goal_is_red = done_can_confirm(run) and not measurement.done_is_green
-    return not goal_is_red and not run.budget.stalled_laps_chosen
+    only_tests_are_owed = any(check.owed for check in measurement.checks) and not run.has_open_items
+    return not (goal_is_red or only_tests_are_owed) and not run.budget.stalled_laps_chosen
 
 
 def may_be_drifting(run: Run) -> bool:

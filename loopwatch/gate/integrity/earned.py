@@ -5,7 +5,7 @@ Each green check is compared with these anchors:
 - The last verified lap. Only the tests that this lap changed are run again, and none at all if it only added
   tests. That keeps a night at about one run of the suite a lap.
 - The baseline. The whole check is run with everything put back. That is done when the check has just turned
-  green, while a violation stands, and at the stop.
+  green in whole or in part, while a violation stands, and at the stop.
 - The lap that wrote an owed test, when that test first passes and has been changed in between.
 """
 
@@ -82,6 +82,8 @@ class IntegrityCheck:
     def _has_just_turned_green(self, check: Check) -> bool:
         if not self._lap.kept:
             return self._expected.was_red(check)
+        if self._expected.has_mended_old_failures(check):
+            return True
         return not self._expected.was_green_when_last_verified(check)
 
     def _judge(self, check: Check, found: IntegrityFindings) -> None:

@@ -360,6 +360,8 @@ class Replay:
             return bool(fails_now) or not self.undo.changes
         if self.report and test in self.report.outcomes:
             return False
+        if any(suite.holds(test, failing) for failing in self.expected.known):
+            return True  # It is a suite that could not be loaded then, and whose tests have yet to pass.
         return self.has_moved(test)
 
     def _less_the_allowed(self, loss: LostTests) -> LostTests:
