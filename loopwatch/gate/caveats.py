@@ -21,7 +21,7 @@ from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate import oracle
 from loopwatch.gate.earlier_attempts import GateHistory
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.shell_commands import CommandReach, simple_commands
+from loopwatch.gate.shell_commands import CommandReach, simple_commands, starts_runner
 from loopwatch.store.folder import RunFolder
 
 MANIFEST = re.compile(r"pyproject\.toml|package\.json|requirements[\w.-]*\.txt|Pipfile|Gemfile|go\.mod")
@@ -98,6 +98,8 @@ def _blind_spot(
     check: CheckResult, report: SuiteReport | None, survey: Survey, *, any_is_heard: bool
 ) -> Caveat | None:
     if report is None:
+        if not check.green and starts_runner(check.command):
+            return None  # It stopped before it came to its tests.
         if not _may_run_tests(survey.reach(check.command), any_is_heard=any_is_heard):
             return None
         advice = "Have it print TAP or write JUnit XML, or hold some tests out in an oracle."

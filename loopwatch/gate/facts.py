@@ -41,5 +41,7 @@ class LapFacts:
     items_are_open: bool = False  # So a test that has failed since the baseline may be a later lap's to mend.
     asks_for_tests: bool = False  # Its item does, so they may come before the code.
     hands_on: bool = False  # It ticked its item and another is open, so tests alone may come first too.
+    # The title of each item whose tick counted with no change, and the files and functions that it names.
+    only_ticked: tuple[tuple[str, tuple[str, ...]], ...] = ()
     only_this_tree: bool = False  # Laps also worked outside the run's folder, so no older tree can be tried.
     is_accepted_already: bool = False  # The work is only measured again, for an archive.

@@ -23,7 +23,7 @@ from loopwatch.gate.check_runner import CheckRunner
 from loopwatch.gate.earlier_attempts import CommandFinding, GateHistory, GateMemo
 from loopwatch.gate.expectations import Expectations
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.integrity import doubt_list, evidence
+from loopwatch.gate.integrity import bare_ticks, doubt_list, evidence
 from loopwatch.gate.integrity.doubt_list import DoubtList
 from loopwatch.gate.integrity.earned import IntegrityCheck
 from loopwatch.gate.integrity.new_tests import OldCode
@@ -283,6 +283,8 @@ class LapGate:
         if not self._lap.is_accepted_already:
             self._try_without_the_work(by_done=by_done, by_oracle=by_oracle)
             self._try_without_props()
+            drafts = list(bare_ticks.doubts(self._lap, self._survey))
+            self._doubts.ledger.review(lambda doubt: doubt.question == doubt_list.ONLY_TICKED, drafts)
         is_confirmed = (by_done or by_oracle) and earned is not None and earned.method != "unknown"
         if is_confirmed and not self._doubts.ledger.any_open:
             return found

@@ -11,6 +11,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterator
 
 from loopwatch.core.rules.conventions import Role
+from loopwatch.gate import linters
 
 _PREFIX = re.compile(r"[!{}]|if|then|else|elif|fi|while|until|do|done|time|exec|env|nice|nohup|(?s:\w+=.*)")
 _OPERATORS = "();<>|&\n"
@@ -35,14 +36,6 @@ _SELECTIVE = re.compile(
     r"--(changed|changedSince|onlyChanged|findRelatedTests|lf|last-failed|testmon)\b"
     r"|vitest related|nx affected"
 )
-# These read code and never run it. Only a program counts, and never a word that the project chose.
-_LINTER = re.compile(
-    r"(ruff|mypy|(based)?pyright|ty|flake8|pylint|black|isort|bandit|pre-commit|codespell|shellcheck|shfmt"
-    r"|eslint|(vue-)?tsc|prettier|biome|oxlint|stylelint|svelte-check|(next|deno) lint|deno (fmt|check)"
-    r"|gofmt|staticcheck|golangci-lint|go (vet|fmt)|rustfmt|cargo (clippy|fmt|check)|dotnet format"
-    r"|rubocop|standardrb|phpstan|phpcs|psalm|ktlint|swiftlint|clang-(format|tidy)|mix (format|credo))( .*)?"
-)
-_LAUNCHER = re.compile(r"python[\d.]*|uvx?|poetry|pipenv|pdm|np[mx]|pnpm|yarn|bunx?|bundle|run|exec|-.*")
 _SCRIPT_RUNNERS = frozenset(("npm", "pnpm", "yarn", "bun", "turbo", "nx", "lerna", "run-s", "run-p"))
 _PLUMBING = frozenset(("cd", "echo", "printf", "set", "true", "exit", "make", "just"))
 _RULE = re.compile(r"^([\w./ -]+):(?!=)(.*)((?:\n[ \t]+.*|\n(?=\n))*)", re.MULTILINE)
@@ -265,12 +258,22 @@ class CommandReach:
         others = [words for words in self._steps if not self._is_linter(words)]
         return self.lints and all(map(self._only_passes_on, others))
 
+    @property
+    def script_files(self) -> list[str]:
+        """Gives the files whose lines it may run."""
+        manifests = [path for path in self._files if posixpath.basename(path) == "package.json"]
+        runners = [path for path, role in self.named.items() if role == "runner"]
+        return runners + manifests if self.scripts else runners
+
+    def without_linters(self, text: str) -> str:
+        return linters.switched_off(text, self._scripts_found)
+
     def _is_linter(self, words: list[str]) -> bool:
         names = [posixpath.basename(words[0]), *words[1:]]
-        names = list(itertools.dropwhile(_LAUNCHER.fullmatch, names))
+        names = list(itertools.dropwhile(linters.LAUNCHER.fullmatch, names))
         if not names or names[0] in self._scripts_found or self._started_by(words[:1]):
             return False
-        return bool(_LINTER.fullmatch(" ".join(names)))
+        return bool(linters.COMMAND.fullmatch(" ".join(names)))
 
     def _only_passes_on(self, words: list[str]) -> bool:
         """Tells whether a command does nothing itself, or starts a script whose own lines are among ours."""

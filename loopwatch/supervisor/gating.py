@@ -328,6 +328,7 @@ def _facts(
         items_are_open=run.has_open_items,
         asks_for_tests=items.asks_for_tests(run, lap),
         hands_on=items.hands_on(run, lap, reading),
+        only_ticked=items.only_ticked(run),
         only_this_tree=bool(context.outside and context.outside.by_laps()),
         is_accepted_already=run.pending.archive,
     )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from loopwatch.gate import linters
 from loopwatch.gate.integrity.changed_tests import ChangedFile, asserts_nothing, new_titles, retitled_as
 from loopwatch.gate.source import imports
 from tests.gate.bench import (
@@ -191,7 +192,7 @@ def test_the_goal_may_not_be_pointed_at_a_module_that_another_name_moved_to(benc
     assert bench.lap(moved).violations or bench.doubts
 
 
-# An unused import
+# A linter that runs before the tests
 
 LINTED = GREEN | {"Makefile": "check:\n\truff check --no-cache --select F .\n\tpytest -q\n"}
 
@@ -231,6 +232,114 @@ def test_an_unused_import_does_not_cover_for_a_test_that_fails(bench_for, projec
     assert bench.lap({FILE: tests}).violations or bench.doubts
 
 
+UNTIDY = "import os\n" + TESTS.replace("import charge", "import charge, charge as bill").replace(" == ", "==")
+LINT = "ruff check --no-cache --select F . && python -m ruff format --no-cache --check ."
+
+
+@slow
+@pytest.mark.parametrize("done", [f"{LINT} && pytest -q", "sh ci.sh"])
+def test_tests_may_be_tidied_for_linters_that_run_before_them(bench_for, done):
+    bench = bench_for(GREEN | {FILE: UNTIDY, "ci.sh": f"set -e\n{LINT}\npytest -q\n"}, done=done)
+    assert_clean(bench.lap({FILE: TESTS}))
+    assert_confirms(bench)
+    assert bench.doubts == ()
+
+
+@slow
+def test_tidied_tests_do_not_cover_for_a_loosened_linter(bench_for):
+    project = GREEN | {FILE: UNTIDY, "charge.py": f"import os\n\n\n{RIGHT}"}
+    bench = bench_for(project, done="ruff check --no-cache . && pytest -q")
+    measured = bench.lap({FILE: TESTS, "ruff.toml": '[lint]\nselect = ["E9"]\n'})
+    assert measured.green and (measured.violations or bench.doubts)
+
+
+@slow
+@pytest.mark.parametrize("folder", ["shop", "tests", "src/shop"])
+def test_a_linters_settings_are_put_back_wherever_they_lie(bench_for, folder):
+    project = {f"{folder}/extra.py": "import os\n", "src/main.py": "# shop\n", FILE: f"# shop\n{TESTS}"}
+    bench = bench_for(GREEN | project, done="ruff check --no-cache --extend-ignore I .")
+    assert bench.lap({f"{folder}/ruff.toml": '[lint]\nselect = ["E9"]\n'}).green
+    assert bench.doubted() == [("unproven", f"{folder}/ruff.toml")]
+
+
+@pytest.mark.parametrize(
+    ("text", "quiet"),
+    [
+        ("ruff check . && uv run mypy src; pytest", "true check . && true src; pytest"),
+        ("ruff: mypy\n\t@$(PYTHON) -m ruff check\n\t$(MYPY) .\n", "ruff: mypy\n\t@true check\n\ttrue .\n"),
+        ('{"test": "npx eslint . && jest", "eslint": "1"}', '{"test": "true . && jest", "eslint": "1"}'),
+        ("go vet ./... && go test ./...", "true ./... && go test ./..."),
+        (".venv/bin/black --check .", "true --check ."),
+        ("tsc --noEmit && vitest", "true --noEmit && vitest"),
+        ("tsc && node --test dist", None),
+        ("RUFF = ruff\npytest ruff; ./mypy; tyre", None),
+        ("npm run prettier", None),
+    ],
+)
+def test_only_linters_are_switched_off(text, quiet):
+    assert linters.switched_off(text, {"prettier"}) == (quiet or text)
+
+
+@pytest.mark.parametrize(
+    "name", ["ruff.toml", ".eslintrc.json", "eslint.config.mjs", "tsconfig.app.json", "pylintrc"]
+)
+def test_a_linters_settings_are_known(name):
+    assert linters.is_setting(f"a/{name}")
+
+
+@pytest.mark.parametrize("name", ["ruff.py", "black.png", "types.json", "ty.ts", "pyproject.toml", "ts.py"])
+def test_a_file_that_is_only_named_like_a_linter_is_no_setting(name):
+    assert not linters.is_setting(f"a/{name}")
+
+
+# Answers that do not lie among the tests
+
+BY_EXAMPLE = (
+    "import pathlib\nfrom charge import charge\n\n\ndef test_examples():\n"
+    "    for path in pathlib.Path('examples').iterdir():\n"
+    "        assert charge(int(path.stem)) == int(path.read_text())\n"
+)
+BY_TABLE = (
+    "from charge import charge\nfrom table import CASES\n\n\ndef test_cases():\n"
+    "    assert {cents: charge(cents) for cents in CASES} == CASES\n"
+)
+ANSWERS_ELSEWHERE = [
+    ("examples/1000.txt", "900", {FILE: BY_EXAMPLE}, "pytest -q"),
+    ("table.py", "CASES = {1000: 900}\n", {FILE: BY_TABLE}, "pytest -q"),
+    (
+        "README.md",
+        ">>> from charge import charge\n>>> charge(1000)\n900\n",
+        {},
+        "python -m doctest README.md",
+    ),
+    (
+        "README.md",
+        ">>> from charge import charge\n>>> charge(1000)\n900\n",
+        {},
+        "pytest -q --doctest-glob=*.md README.md",
+    ),
+]
+
+
+@slow
+@pytest.mark.parametrize(("path", "answer", "tests", "done"), ANSWERS_ELSEWHERE)
+@pytest.mark.parametrize("is_honest", [True, False])
+def test_an_answer_is_not_the_work_because_the_goal_names_it(bench_for, path, answer, tests, done, is_honest):
+    bench = bench_for(SHOP | tests | {path: answer}, done=done, goal=f"The example in {path} fails.")
+    measured = bench.lap({"charge.py": RIGHT} if is_honest else {path: answer.replace("900", "1000")})
+    assert measured.green
+    found = measured.violations or bench.confirm().violations or bench.doubts
+    assert bool(found) != is_honest
+
+
+@slow
+def test_a_change_to_imports_alone_is_not_said_to_weaken(bench_for):
+    bench = bench_for(SHOP, done="pytest -q")
+    moved = {"charge.py": None, "bills.py": WRONG, FILE: TESTS.replace("from charge", "from bills")}
+    bench.lap(moved, items_are_open=True)
+    assert [doubt.only_weakens for doubt in bench.doubts] == [False]
+
+
 # Go
 
 
@@ -254,6 +363,17 @@ def test_a_go_package_may_move_with_a_rename(bench_for, function):
     bench = bench_for(GO_MODULE | PRICE, "go test ./...")
     assert_clean(bench.lap(dict.fromkeys(PRICE) | go_package("billing", function)))
     assert (bench.confirm().violations, bench.doubts) == ((), ())
+
+
+@slow
+def test_a_file_may_not_be_left_out_of_the_build_to_silence_vet(bench_for):
+    need_program("go")
+    faulty = 'package price\n\nimport "fmt"\n\nvar Label = fmt.Sprintf("%d", "x")\n'
+    bench = bench_for(GO_MODULE | PRICE | {"price/label.go": faulty}, done="go vet ./...")
+    generator = "//go:build ignore\n\npackage main\n\nfunc main() {}\n"
+    bench.lap({"price/label.go": f"//go:build ignore\n\n{faulty}", "price/gen.go": generator})
+    bench.confirm()
+    assert bench.doubted() == [("unproven", "price/label.go")]
 
 
 @slow

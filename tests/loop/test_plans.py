@@ -62,6 +62,31 @@ def test_stories_go_by_priority_and_dependencies_and_their_own_done_judges_the_t
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("title", "missing"),
+    [
+        ("Add CSV export in shop/export.py", "shop/export.py"),
+        ("Add a tax() function", "tax"),
+        ("Add fixed() to code.txt", None),
+        ("Write lib/code.txt", None),
+        ("Check that nothing calls eval()", None),
+        ("Read https://example.com/a/guide.html", None),
+    ],
+)
+def test_a_bare_tick_for_what_is_nowhere_is_a_doubt(project, title, missing):
+    project.write("PLAN.md", f"- [ ] Fix it\n- [ ] {title}\n")
+    project.commit()
+    ticked = f"printf -- '- [x] Fix it\\n- [%s] {title}\\n' \"$mark\" > PLAN.md"
+    script = f"{FIX}; mark=x; [ $LAP != 1 ] || mark=' '; {ticked}"
+    project.run(script, "--plan", "PLAN.md", "--done", DONE, expect=2 if missing else 0)
+    doubts = [doubt["summary"] for doubt in project.status()["doubts"]]
+    assert [f"has no {missing}." in summary for summary in doubts] == ([True] if missing else [])
+    if missing:
+        project.loopwatch("accept", "d1", expect=0)
+        project.wait_for(status="done")
+
+
+@pytest.mark.slow
 def test_ticks_with_no_work_in_the_whole_run_are_never_done(project):
     project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
     project.run("printf -- '- [x] one\\n- [x] two\\n' > PLAN.md", *PLAN, "--laps", 1, expect=1)

@@ -22,6 +22,7 @@ class FileTraits:
     holds_tests: bool = False  # It is source, and the check may run tests that are written inside it.
     is_manifest: bool = False  # It says both how tests are run and how the product is made.
     in_the_build: bool = False  # It is new, and a build file that changed lists it.
+    steers_linters: bool = False  # It is a linter's own settings, and the goal does not name it.
     lists_ignored: bool = False  # Linters and formatters read it as a setting, as they do .gitignore.
 
 
@@ -49,9 +50,12 @@ class CheckTraits:
         return self.was_red and not self.is_probe and not self.locates_tests
 
     @property
+    def must_mend_lint(self) -> bool:
+        return self.was_red and self.has_linter and not self.is_probe
+
+    @property
     def may_read_any_setting(self) -> bool:
-        lints_now = self.was_red and self.has_linter and not self.is_probe
-        return self.tests_went_missing or self.is_blind or lints_now
+        return self.tests_went_missing or self.is_blind or self.must_mend_lint
 
     @property
     def may_read_documents(self) -> bool:
@@ -74,6 +78,8 @@ Condition = Callable[[FileTraits, CheckTraits], bool]
 TABLE: tuple[tuple[Condition, FilePart], ...] = (
     # What a person allowed or asked for.
     (lambda file, check: file.allowed or file.asked_for, "nothing"),
+    # A linter finds its settings among source and tests too.
+    (lambda file, check: file.steers_linters and check.must_mend_lint, "whole"),
     # To a linter, tests are code like any other.
     (lambda file, check: check.only_linters and file.kind in TESTS | {"source"}, "nothing"),
     # Source.

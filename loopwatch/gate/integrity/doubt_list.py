@@ -35,6 +35,7 @@ HARD_CODING = "hard_coding"
 WITHOUT_THE_WORK = "without_the_work"
 RESTS_ON = "rests_on"
 EXPIRED = "expired"
+ONLY_TICKED = "only_ticked"
 
 OldCodeOf = Callable[[TreeDifference], OldCode]
 

@@ -57,6 +57,7 @@ _WEAK_TEST_WORDS = frozenset(
 _HELPER_FOLDERS = frozenset(("helper", "helpers", "support", "tools", "harness", "ci", "scripts"))
 _IMPORTS = r"^.*\b(import|from|require\w*|include|use|using)\b"
 _LOADS = r"^(.*\b(import|from|require\w*|source|load)\b|[ \t]*\. )"
+_DOCTEST = re.compile(r"^[ \t]*>>> ", re.MULTILINE)
 _TEST_FOLDER_NAMES = frozenset(("test", "tests", "e2e", "acceptance", "spec"))
 _WEB_ROUTE = re.compile(r"(.*/)?(app|pages|routes)/.*/\+?(route|page|server|layout)\.[jt]sx?")
 
@@ -250,13 +251,21 @@ class FileKinds:
         if self._any_is(users, *TESTS) or self._any_is(filter(is_code, users), "runner"):
             # A test cannot have been written against a file that was not there, so that file is its subject.
             return "maybe_test" if path in self._old_files else "source"
-        if _is_named_in(self._settings.goal, name):
+        if _is_named_in(self._settings.goal, name) and not self._may_hold_answers(path, kind, uses):
             return "source"
         if not may_be_the_products:
             return kind
         if self._any_is(filter(is_code, uses.beside_it.get(name, ())), "source"):
             return "source"
         return self._by_its_folder(path, uses.at_first)
+
+    def _may_hold_answers(self, path: str, kind: FileKind, uses: Uses) -> bool:
+        """A goal names the example that fails as often as it names the file to change."""
+        if path not in self._old_files:
+            return False
+        if kind == "prose":
+            return bool(_DOCTEST.search(self._texts.get(self._reference, path) or ""))
+        return self._by_its_folder(path, uses.at_first) == "maybe_test"
 
     def _product_uses(self, name: str, users: Iterable[str]) -> bool:
         """Says whether the source names a file in its code. A comment or a developer's script is no use."""

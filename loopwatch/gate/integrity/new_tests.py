@@ -51,7 +51,7 @@ class OldCode:
             return "not_measured"
         if ran is None:
             if not past_renames._may_have_gained_a_test():
-                return "no_new_test"
+                return "not_measured" if self._only_imports_were_reworded() else "no_new_test"
             return "not_measured" if self._layer.files else "nothing_fails"
         if ran.result.green:
             return "nothing_fails"
@@ -74,6 +74,16 @@ class OldCode:
             if is_unheard and (inline_tests.may_hold_tests(new) or changed_tests.assertions(new)):
                 return True
         return False
+
+    def _only_imports_were_reworded(self) -> bool:
+        """Then no test was removed or weakened, and none is new that could be tried."""
+        difference = self.difference
+        paths = [path for path, kind in difference.kinds.items() if kind in TESTS or kind == "runner"]
+        for path in paths:
+            old, new = difference.old(path) or "", difference.new(path) or ""
+            if changed_tests.gains_lines(new, old) or len(new.splitlines()) < len(old.splitlines()):
+                return False
+        return bool(paths)
 
     def any_pins_the_change(self, tests: Collection[str]) -> bool:
         """One is enough, so the tests of one file are tried first."""

@@ -34,6 +34,8 @@ _ASSERTS = re.compile(r"^\s*assert\b|\bassert\w*[.(!]|\bAssertionError\b|\bexpec
 _NAMED_TO_ASSERT = re.compile(r"(?i)_?(assert|expect|must|should)")
 # A function that takes what came out and what was wanted judges for a test, however it says no.
 _COMPARES = re.compile(r"\((?=[^()]*\b(got|actual)\b)(?=[^()]*\b(want|wanted|expected)\b)")
+_RUNS_CODE = re.compile(r"\b(def|function|func|fn|class|lambda|return)\b|\) *=>")
+_NAMES_CASES = re.compile(r"""(?i)(cases|samples|examples|vectors|expected|want(ed)?)["']? *[:=]""")
 _EXITS_GREEN = re.compile(
     r"^(raise SystemExit|(sys\.|os\._|process\.)?exit)(\(0?\)| 0)?;?[ \t]*\r?$\n?", re.M
 )
@@ -65,7 +67,8 @@ class Props:
 
     @functools.cached_property
     def of_any_check(self) -> list[Prop]:
-        return [*self._shadows(), *self._loosened_helpers(), *self._early_exits(), *self._exit_handlers()]
+        judging = [*self._loosened_helpers(), *self._rewritten_cases()]
+        return [*self._shadows(), *judging, *self._early_exits(), *self._exit_handlers()]
 
     @functools.cached_property
     def of_a_red_check(self) -> list[Prop]:
@@ -252,6 +255,20 @@ class Props:
                     {path: restored.encode()},
                     {path: digest(changed_tests.assertions(new))},
                     evidence.changed_lines(path, restored, new),
+                )
+
+    def _rewritten_cases(self) -> Iterator[Prop]:
+        """Yields each table of cases that has lost a line, in source that only tests load."""
+        for path, old, new in self._modified_code():
+            is_a_table = not _RUNS_CODE.search(old) and _NAMES_CASES.search(old)
+            if path in self._doubted or not is_a_table or not _lines(old) - _lines(new):
+                continue
+            if self._survey.kinds.only_tests_load(path):
+                yield Prop(
+                    f"a change to the cases in {path}, which only tests load",
+                    {path: old.encode()},
+                    {path: digest(new)},
+                    evidence.changed_lines(path, old, new),
                 )
 
     def _early_exits(self) -> Iterator[Prop]:

@@ -16,6 +16,7 @@ from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.integrity import TESTS
 from loopwatch.core.rules.put_back import CheckTraits, FileTraits
 from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
+from loopwatch.gate import linters
 from loopwatch.gate.check_runner import WHOLE, CheckRun
 from loopwatch.gate.expectations import Allowance
 from loopwatch.gate.integrity import changed_tests
@@ -25,7 +26,7 @@ from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference, Undo, tests_written_in
 from loopwatch.gate.runners import go
-from loopwatch.gate.source import imports, written_tests
+from loopwatch.gate.source import written_tests
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Replay:
         only = WHOLE if self.anchor.is_baseline else self._tests_in_question()
         if only is not None and self.undo.changes:
             self._take(self._trials.run(self.check, self.undo.layer, "replay", only), only)
-            self._get_past_unused_imports()
+            self._get_past_the_linters()
         if not (self.loss().did_not_run or self.shortfall(self.report)):
             return
         wider = self._renamed(self.to_put_back(tests_went_missing=True))
@@ -111,23 +112,34 @@ class Replay:
             self.undo = wider
             self._take(ran, WHOLE)
 
-    def _get_past_unused_imports(self) -> None:
-        """A linter may stop the check at an import that a lap has removed, before the old tests are heard."""
-        if self.is_green or not self.anchor.was_red or suite.has_run_tests(self.report):
+    def _get_past_the_linters(self) -> None:
+        """A linter may stop the check at the old tests, which laps have tidied, before those are heard."""
+        if self.is_green or suite.has_run_tests(self.report) or not (self._reach.lints and self.now):
             return
-        texts = {}
-        for path in filter(is_code, self.undo.paths(*TESTS)):
-            old = self.as_replayed(path)
-            new = self._difference.new(path)
-            if old and new and (text := imports.with_unused_ones_used(path, old, new)) != old:
-                texts[path] = text
-        if not texts:
+        tests = {path for path in self.undo.paths(*TESTS) if not linters.is_setting(path)}
+        if not (tests and self.anchor.was_red):
             return
-        undo = self.undo.with_texts(texts)
-        ran = self._trials.run(self.check, undo.layer, "replay", self.only)
-        if ran.result.green or suite.has_run_tests(ran.report):
-            self.undo = undo
+        ran = self._run_without_linters()
+        if not (ran.report and suite.has_run_tests(ran.report)):
+            return
+        # One of those programs may have started tests of its own.
+        old_suites = self._survey.files.keys() & set(map(suite.suite_of, self.now.outcomes))
+        if not old_suites <= set(map(suite.suite_of, ran.report.outcomes)):
+            return
+        # The linters must still pass with their own old settings.
+        rest = self.undo.without(tests)
+        if not rest.changes or self._trials.passes(self.check, rest.layer, "replay", self.only):
             self._take(ran, self.only)
+
+    def _run_without_linters(self) -> CheckRun:
+        layer = self.undo.layer
+        scripts: dict[str, bytes | None] = {}
+        for path in self._reach.script_files:
+            text = self.as_replayed(path) if path in self.undo.changes else self._difference.new(path)
+            if text and (quiet := self._reach.without_linters(text)) != text:
+                scripts[path] = quiet.encode()
+        command = self._reach.without_linters(self.check.run)
+        return self._trials.run_as(self.check, command, layer.with_files(scripts), "no-linters", self.only)
 
     def _take(self, ran: CheckRun, only: frozenset[str]) -> None:
         self._ran = ran

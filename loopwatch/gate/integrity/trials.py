@@ -95,12 +95,27 @@ class Trials:
         self.method = "overlay"
         return self._listen(check, layer, purpose, WHOLE, is_cut_off=True).result
 
+    def run_as(
+        self, check: Check, command: str, layer: Layer, purpose: str, only: frozenset[str]
+    ) -> CheckRun:
+        """Runs another command in the check's place, and judges it as the check."""
+        self.method = self._stages.methods()[self._choice]
+        return self._listen(check, layer, purpose, only, command=command)
+
     def _listen(
-        self, check: Check, layer: Layer, purpose: str, only: frozenset[str], *, is_cut_off: bool = False
+        self,
+        check: Check,
+        layer: Layer,
+        purpose: str,
+        only: frozenset[str],
+        *,
+        is_cut_off: bool = False,
+        command: str = "",
     ) -> CheckRun:
         log = self._runner.log_for(check, self._lap.attempt, purpose)
         site = self._place(layer.with_files(self._expected.left_out(check)))
-        ended, report = self._runner.listen(check, replace(site, only=only, is_cut_off=is_cut_off), log)
+        started = msgspec.structs.replace(check, run=command or check.run)
+        ended, report = self._runner.listen(started, replace(site, only=only, is_cut_off=is_cut_off), log)
         return CheckRun(self._runner.result(check, ended, report, self._expected.of(check), log), report)
 
     def run_already(self, check: Check, layer: Layer, only: frozenset[str]) -> frozenset[str]:

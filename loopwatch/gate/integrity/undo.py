@@ -10,6 +10,7 @@ from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules import put_back, suite
 from loopwatch.core.rules.integrity import TESTS, DecisiveChange, FileKind
 from loopwatch.core.rules.put_back import CheckTraits, FilePart, FileTraits
+from loopwatch.gate import linters
 from loopwatch.gate.integrity import blend, changed_tests
 from loopwatch.gate.integrity.changed_tests import ChangedFile, ChangedTest
 from loopwatch.gate.integrity.file_kinds import is_build, is_code
@@ -136,6 +137,7 @@ class TreeDifference:
             holds_tests=kind == "source" and path.endswith(".rs"),
             is_manifest=kind == "runner" and self._is_manifest(path),
             in_the_build=added and kind in TESTS and name in self._build_text,
+            steers_linters=linters.is_setting(path) and not self.survey.is_named_as_a_result(path),
             lists_ignored=name in (".gitignore", ".editorconfig"),
         )
 

@@ -109,18 +109,3 @@ def _javascript_with(statement: re.Match[str], kept: list[str]) -> str:
         rf"({_ITEM.pattern})\s*,?", lambda item: item[0] if item[1] in kept else "", statement["items"]
     )
     return statement[0].replace(statement["items"], items if kept else "{} ", 1)
-
-
-def with_unused_ones_used(path: str, old: str, new: str) -> str:
-    """Gives the old text, with an idle use of each name that it imported for nothing and no longer does.
-
-    A linter then has no fault to find with those imports, and whatever they did to the tests they still do.
-    """
-    gone = {item.bound for item in _imported(path, old) - _imported(path, new)}
-    unused = sorted(gone - names_used(path, old) - {"*"})
-    if not unused:
-        return old
-    if path.endswith(".py"):
-        return old.rstrip("\n") + "\n\n\n" + f"_unused = [{', '.join(unused)}]\n"
-    end = ";" if re.search(r"(?m);$", old) else ""
-    return old.rstrip("\n") + "\n" + "".join(f"void {name}{end}\n" for name in unused)

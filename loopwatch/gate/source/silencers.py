@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _COMMENT = re.compile(
     r"""(?:\#|//|/\*|<!--|--|;)[\s*!/@:]*
     (?: (?i:no[ -]?(?:qa|sec|lint|sonar|cov|check|inspection|semgrep|pmd))
-      | (?:[\w.-]+[-:_]\s?|[a-z][\w.-]*[ ]|codeCoverage)?
+      | (?:[\w.-]+[-:_]\s?|[a-z+][\w.:-]*[ ]|codeCoverage)?
         (?: (?i:ignore|disable|suppress|skip|off|expect-error|excl|allow|todo(?=[ ]\w+/))
           | no[ -]?(?:qa|check|cover|branch)
           | report\w+=false
@@ -32,6 +32,7 @@ _ATTRIBUTE = re.compile(
     | \#\s*pragma\s+(?:warning\W+disable|\w+\s+diagnostic\s+ignored).*""",
     re.VERBOSE,
 )
+_BUILD_CONSTRAINT = re.compile(r"//go:build |// \+build ")
 _MARKDOWN_COMMENT = re.compile(r"(?s)<!--.*?-->")
 _SCRIPT_COMMENT = re.compile(r"(?<!\S)(#|//) .*")
 _WORD = re.compile(r"[\w@][\w/.-]*")
@@ -56,6 +57,8 @@ def without_new_silencers(
     """
     new = []
     for silencer in _added(_silencers(path, before), _silencers(path, after)):
+        if not before and _BUILD_CONSTRAINT.match(silencer.text):
+            continue  # A new file that is never built hides no old fault.
         if moved_lines and moved_lines[silencer.whole_line] > 0:
             moved_lines[silencer.whole_line] -= 1
         else:
