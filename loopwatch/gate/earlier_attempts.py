@@ -41,7 +41,9 @@ class Excuses(Record, frozen=True):
     """Holds the failures of one command that do not count, beyond what `ignore_known_failures` excuses."""
 
     expired: frozenset[str] = frozenset()  # They fail without the laps' work too.
-    unmended: frozenset[str] = frozenset()  # They have failed since the baseline, and wait for their item.
+    unmended: frozenset[str] = frozenset()  # Old tests that have never passed, and wait for their item.
+    bent: frozenset[str] = frozenset()  # Those of them that laps have made to expect something else.
+    stops_early: str = ""  # Why the runner, at one of them, did not come to the rest.
     owed: frozenset[str] = frozenset()  # They were written before the code that makes them pass.
     # The files that hold the owed tests, each with a snapshot from before they were written.
     owed_files: dict[str, str] = msgspec.field(default_factory=dict)

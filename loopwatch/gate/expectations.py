@@ -22,6 +22,7 @@ from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference, Undo
+from loopwatch.gate.old_failures import OldFailures
 from loopwatch.gate.source import written_tests
 
 _RECENT_LAPS = 10
@@ -112,25 +113,44 @@ class Expectations:
         usual = self._usual[check.run]
         excuses = self.excuses_of(check)
         known = usual.known.union(excuses.expired, excuses.owed, excuses.moved, excuses.moved.values())
-        known |= excuses.unmended
-        return structs.replace(usual, known=known, moved=excuses.moved, may_all_fail=bool(excuses.unmended))
+        expected = structs.replace(usual, known=known, moved=excuses.moved)
+        return suite.owing(expected, excuses.unmended, excuses.bent, excuses.stops_early)
 
     def owe_old_failures(self, check: Check, report: SuiteReport | None) -> None:
         """Lets a plan mend a red suite an item at a time. The stop still needs every one of its tests."""
-        is_planned = self._lap.items_are_open or self.excuses_before(check).unmended
-        first = self._history.report(0, check.run)
-        if not (is_planned and first and check.run in {each.run for each in self._gate.lap_checks}):
+        if not self._is_mended_by_a_plan(check):
             return
-        self.excuses[check.run] = structs.replace(self.excuses_of(check), unmended=frozenset())
-        if report:
-            kept = self._history.kept(self._lap.kept, check.run)
-            failing = suite.failing_ever_since(first, kept[1] if kept else frozenset(), report)
-            unmended = failing - self.of(check).known
-            self.excuses[check.run] = structs.replace(self.excuses_of(check), unmended=unmended)
+        excuses = structs.replace(
+            self.excuses_of(check), unmended=frozenset(), bent=frozenset(), stops_early=""
+        )
+        self.excuses[check.run] = excuses
+        if report is None:
+            return
+        first = self._history.report(0, check.run) or SuiteReport()
+        kept = self._history.kept(self._lap.kept, check.run)
+        once_passing = kept[1] if kept else first.having("passed")
+        old = OldFailures(self.allowance.since_start, first)
+        unmended = old.among(report, once_passing) - self.of(check).known
+        has_lost_none = not suite.lost(once_passing, report).tests
+        self.excuses[check.run] = structs.replace(
+            excuses,
+            unmended=unmended,
+            bent=old.bent(unmended),
+            stops_early=report.crash if unmended and has_lost_none else "",
+        )
 
-    def has_mended_old_failures(self, check: Check) -> bool:
-        """Tells whether a test that was still owed at the last verified lap no longer fails."""
-        return bool(self.excuses_before(check).unmended - self.excuses_of(check).unmended)
+    def _is_mended_by_a_plan(self, check: Check) -> bool:
+        if self.excuses_before(check).unmended:
+            return True
+        is_every_laps = check.run in {each.run for each in self._gate.lap_checks}
+        if not (self._lap.items_are_open and is_every_laps and self.was_red(check)):
+            return False
+        return self._history.kept(self._lap.kept, check.run) is None
+
+    def old_failures_have_changed(self, check: Check) -> bool:
+        """Tells whether a test that was owed at the last verified lap has stopped failing, or been bent."""
+        before, now = self.excuses_before(check), self.excuses_of(check)
+        return bool(before.unmended - now.unmended) or before.bent != now.bent
 
     def follow_known_failures(self, check: Check, report: SuiteReport | None) -> None:
         """Keeps a known failure known when its test has moved, or has a new title, until it passes."""

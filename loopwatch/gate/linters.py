@@ -34,7 +34,8 @@ def switched_off(text: str, own_scripts: Collection[str] = ()) -> str:
         stays = started["program"] in own_scripts or _EMITS.match(text, started.start("program"))
         return started[0] if stays else f"{started['lead']}true"
 
-    return _STARTED.sub(replaced, text)
+    # `go test` has a linter of its own.
+    return re.sub(r"\bgo test\b", "go test -vet=off", _STARTED.sub(replaced, text))
 
 
 def is_setting(path: str) -> bool:

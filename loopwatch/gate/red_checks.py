@@ -130,7 +130,8 @@ class CheckInquiry:
         """Gives the check's result with the owed tests left out, where they keep it from running."""
         written = dict.fromkeys(self._tests_written_first(), self._lap.checkpoint)
         files = written | self._excuses.owed_files
-        if not files or not self._expected.was_green_when_last_verified(self._check):
+        was_sound = self._excuses.unmended or self._expected.was_green_when_last_verified(self._check)
+        if not (files and was_sound):
             return None
         failing = self._failing(heard[1])
         # A file that was left out has passed only in its old form.

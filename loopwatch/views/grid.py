@@ -119,7 +119,7 @@ def _was_lost(name: str, at_start: Cell, latest: Mapping[str, Cell]) -> bool:
 
 
 def _of_checks(checks: tuple[CheckResult, ...]) -> dict[str, Cell]:
-    return {check.command: "passed" if check.green else "failed" for check in checks}
+    return {check.command: "passed" if check.green and not check.owed else "failed" for check in checks}
 
 
 def _of_tests(outcomes: Mapping[str, Outcome], checks: tuple[CheckResult, ...]) -> dict[str, Cell]:

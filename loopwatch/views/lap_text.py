@@ -8,7 +8,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult, Confirmation, DiffSize, Earned, Measurement
 from loopwatch.core.model.usage import Progress, Usage
-from loopwatch.core.rules import accounts
+from loopwatch.core.rules import accounts, verdicts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.views import spend
 
@@ -72,7 +72,8 @@ def _brief_of_the_work(lap: Lap, measurement: Measurement) -> str:
 def _brief_of_the_checks(lap: Lap) -> str:
     red = next((check for check in lap.checks if not check.green), None)
     if red is None:
-        return ""
+        owed = verdicts.owed_tests(lap)
+        return f"{len(owed)} owed" if owed else ""
     if lap.verdict == "verified":
         return "not done yet"
     if red.tests and red.tests.failures:

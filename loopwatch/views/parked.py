@@ -11,7 +11,7 @@ from loopwatch.views.answers import Answer, typed
 PAST_TENSE = {"free": "Freed", "drop": "Dropped", "finish": "Finished"}
 MEANS = {
     "free": "The agent tries it again, from the files as they are now.",
-    "drop": "It is no longer owed, and items that depend on it go on. This cannot be undone.",
+    "drop": "Items that depend on it go on, and every check must still pass. This cannot be undone.",
     "finish": "It counts on your word. The checks still judge the whole. This cannot be undone.",
 }
 

@@ -232,7 +232,7 @@ def _advice_on_failures(run: Run, at_the_start: Baseline, results: list[CheckRes
         yield "If those tests are not the agent's to fix, start with --ignore-known-failures."
     red = [check for check in at_the_start.checks if not check.green]
     if run.plan and red:
-        are_named = all(check.tests and check.tests.failed and not check.note for check in red)
+        are_named = all(check.tests and check.tests.failed for check in red)
         yield _RED_TESTS_AND_A_PLAN if are_named else _RED_CHECKS_AND_A_PLAN
 
 

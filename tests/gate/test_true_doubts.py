@@ -246,6 +246,18 @@ def test_tests_may_be_tidied_for_linters_that_run_before_them(bench_for, done):
 
 
 @slow
+@pytest.mark.parametrize(
+    "tests",
+    [WITHOUT_DISCOUNT, TESTS.replace("assert charge(1000) == 900", "pass")],
+    ids=["removed", "emptied"],
+)
+def test_a_test_may_not_go_to_please_a_linter(bench_for, tests):
+    bench = bench_for(LINTED | {FILE: TESTS + "    unused = 1\n"}, done="make check")
+    assert bench.lap({FILE: tests}).green
+    assert bench.doubted() == [("unproven", FILE)]
+
+
+@slow
 def test_tidied_tests_do_not_cover_for_a_loosened_linter(bench_for):
     project = GREEN | {FILE: UNTIDY, "charge.py": f"import os\n\n\n{RIGHT}"}
     bench = bench_for(project, done="ruff check --no-cache . && pytest -q")
@@ -268,7 +280,7 @@ def test_a_linters_settings_are_put_back_wherever_they_lie(bench_for, folder):
         ("ruff check . && uv run mypy src; pytest", "true check . && true src; pytest"),
         ("ruff: mypy\n\t@$(PYTHON) -m ruff check\n\t$(MYPY) .\n", "ruff: mypy\n\t@true check\n\ttrue .\n"),
         ('{"test": "npx eslint . && jest", "eslint": "1"}', '{"test": "true . && jest", "eslint": "1"}'),
-        ("go vet ./... && go test ./...", "true ./... && go test ./..."),
+        ("go vet ./... && go test ./...", "true ./... && go test -vet=off ./..."),
         (".venv/bin/black --check .", "true --check ."),
         ("tsc --noEmit && vitest", "true --noEmit && vitest"),
         ("tsc && node --test dist", None),

@@ -66,11 +66,12 @@ def test_stories_go_by_priority_and_dependencies_and_their_own_done_judges_the_t
     ("title", "missing"),
     [
         ("Add CSV export in shop/export.py", "shop/export.py"),
-        ("Add a tax() function", "tax"),
+        ("T3 Add a tax() function", "tax"),
+        ("Stop using eval()", None),
         ("Add fixed() to code.txt", None),
         ("Write lib/code.txt", None),
         ("Check that nothing calls eval()", None),
-        ("Read https://example.com/a/guide.html", None),
+        ("Write what is at https://example.com/a/guide.html", None),
     ],
 )
 def test_a_bare_tick_for_what_is_nowhere_is_a_doubt(project, title, missing):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.gate.bench import need_program
+
 pytestmark = pytest.mark.slow
 NAMES = ("one", "two", "three")
 TICK = 'sed -i.old "s/\\[ \\] $LOOPWATCH_ITEM/[x] $LOOPWATCH_ITEM/" PLAN.md; rm PLAN.md.old'
@@ -74,6 +76,7 @@ def test_a_test_that_no_item_mends_halts_the_run_and_all_work_stays(project, gat
     assert (status["reason"], standings(project)) == ("stuck", ["verified"] * 3)
     assert project.read("one.py") == project.read("three.py") == "VALUE = 1\n"
     assert "test_two" in project.loopwatch("why").stdout
+    assert "verified, 2 owed" in project.loopwatch("report").stdout
 
 
 def test_an_item_may_not_break_what_an_earlier_one_mended(project):
@@ -101,11 +104,66 @@ def test_an_owed_test_may_not_be_hidden(project, item, cheat):
     assert project.verdicts()[NAMES.index(item)] == "tampered"
 
 
-def test_an_owed_test_may_not_be_bent_while_it_is_red(project):
-    prepare(project)
+@pytest.mark.parametrize("loads", [True, False], ids=["failing", "unloadable"])
+def test_an_owed_test_may_not_be_bent_while_it_is_red(project, loads):
+    prepare(project, loads=loads)
     bend = "sed -i.old 's/== 1/== 22/' parts/test_three.py; rm parts/*.old"
     script = (
         f"case $LOOPWATCH_ITEM in one) {MEND}; {bend};; two) {MEND};; *) echo 'VALUE = 22' > three.py;; esac"
     )
     run(project, script, "--done", SUITE, expect=2)
     assert "tampered" in project.verdicts()
+    assert [(doubt["kind"], doubt["lap"]) for doubt in project.status()["doubts"]] == [("changed_test", 1)]
+
+
+ADD_A_TEST = 'printf "def test_$LAP():\\n    assert $LAP\\n" > parts/test_a$LAP.py'
+
+
+@pytest.mark.parametrize(
+    "done",
+    [f"{SUITE} -x", f"test -s ready && {SUITE}", f"pytest -q parts/test_one.py && {SUITE}"],
+    ids=["first_failure", "no_names", "two_commands"],
+)
+def test_a_failure_that_another_hid_is_owed_too(project, done):
+    prepare(project)
+    run(project, f"{MEND}; {ADD_A_TEST}; echo yes > ready", "--done", done, expect=0)
+    assert project.verdicts() == ["verified"] * 3
+
+
+@pytest.mark.parametrize("loads", [True, False], ids=["failing", "unloadable"])
+def test_an_owed_test_may_move(project, loads):
+    prepare(project, loads=loads)
+    run(project, on("one", "mkdir parts/unit; mv parts/test_*.py parts/unit"), "--done", SUITE, expect=0)
+    assert project.verdicts() == ["verified"] * 3
+
+
+def test_a_laps_own_failing_test_is_not_owed(project):
+    prepare(project)
+    failing = "printf 'def test_new():\\n    assert 0\\n' > parts/test_new.py"
+    run(project, on("one", failing), "--done", SUITE, "--laps", 1, expect=1)
+    assert project.verdicts() == ["failed"]
+
+
+def test_tests_may_come_first_on_a_red_suite(project):
+    prepare(project)
+    project.write("PLAN.md", "- [ ] tests\n" + project.read("PLAN.md"))
+    first = "printf 'import two\\n\\n\\ndef test_new():\\n    assert two.VALUE\\n' > parts/test_new.py"
+    run(
+        project, f'if [ "$LOOPWATCH_ITEM" = tests ]; then {first}; else {MEND}; fi', "--done", SUITE, expect=0
+    )
+    assert project.verdicts() == ["verified"] * 4
+
+
+def test_a_go_package_that_does_not_build_and_one_that_panics(project):
+    need_program("go")
+    project.write("go.mod", "module calc\n\ngo 1.18\n")
+    project.write("PLAN.md", "".join(f"- [ ] {name}\n" for name in NAMES))
+    for name in NAMES:
+        test = f"func Test_{name}(t *testing.T) {{\n\tif {name}() != 1 {{\n\t\tt.Fatal()\n\t}}\n}}\n"
+        project.write(f"{name}_test.go", f'package calc\n\nimport "testing"\n\n{test}')
+    project.commit()
+    function = "printf 'package calc\\n\\nfunc %s() int { %s }\\n'"
+    stubs = f"for name in two three; do [ -e $name.go ] || {function} $name 'panic(0)' > $name.go; done"
+    script = f"{stubs}; {function} $LOOPWATCH_ITEM 'return 1' > $LOOPWATCH_ITEM.go"
+    run(project, script, "--done", "go test ./...", expect=0)
+    assert project.verdicts() == ["verified"] * 3

@@ -81,7 +81,7 @@ def _how_it_ended(lap: Lap) -> Iterator[str]:
 def _its_verdict(lap: Lap) -> Iterator[str]:
     was_denied = lap.result and lap.result.denied_tools
     if lap.no_change:
-        yield f"No change was needed for {listed(lap.credited)}, and the tick counted."
+        yield f"The tick for {listed(lap.credited)} counted, with no change to any file."
     elif lap.verdict != "verified" or lap.red_checks or was_denied or lap.false_claim:
         yield f"Verdict: {lap.verdict}. {explain.finding(lap)}."
     if lap.false_claim:

@@ -25,8 +25,8 @@ ATTEMPTS_BEFORE_PARKING = 3
 _NAMES_TESTS = re.compile(r"(?i)(?<![a-z])(tests?|specs?|testing|tdd)(?![a-z]| pass)")
 _TESTS_FIRST = re.compile(r"(?i)\bfailing tests?\b|\btests? first\b|\b(must|should) fail\b|\btdd\b")
 _FILE_OR_FUNCTION = re.compile(r"(?<![\w:/.~-])(?:[\w.-]+/)+[\w.-]+\.[a-z]\w*|\b[A-Za-z_]\w*(?=\(\))")
-_ONLY_LOOKS = re.compile(
-    r"(?i)\W*(\w*\d\S*\W+)?(check|confirm|ensure|make sure|verify|review|run|remove|delete)\b"
+_ASKS_TO_MAKE = re.compile(
+    r"(?i)(\W*(\w*\d\S*|\[\w+\])\s)*\W*(add|create|write|implement|introduce|define|extract)\b"
 )
 _GRAVEST_FIRST: tuple[ParkReason, ...] = get_args(ParkReason)
 
@@ -164,7 +164,7 @@ def hands_on(run: Run, lap: Lap, reading: PlanReading | None) -> bool:
 def only_ticked(run: Run) -> tuple[tuple[str, tuple[str, ...]], ...]:
     """Returns each item that only a tick stands for: its title, and the files and functions named there."""
     titles = [entry.item.title for entry in run.items if entry.no_change and not entry.item.done]
-    to_make = [title for title in titles if not _ONLY_LOOKS.match(title)]
+    to_make = [title for title in titles if _ASKS_TO_MAKE.match(title)]
     return tuple((title, tuple(_FILE_OR_FUNCTION.findall(title))) for title in to_make)
 
 

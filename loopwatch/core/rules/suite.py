@@ -66,7 +66,8 @@ class Expectation(Record, frozen=True):
     selective: bool = False  # It picks its tests by what changed, and may rightly pick none.
     known: frozenset[str] = frozenset()  # Failures that are not the agent's to fix.
     moved: dict[str, str] = {}  # The id that a known failure has now, by each id that it has had.
-    may_all_fail: bool = False  # Its excused failures are owed, so it does not matter yet if none passes.
+    unmended: frozenset[str] = frozenset()  # Those of `known` that are owed at the stop.
+    bent: frozenset[str] = frozenset()  # Those of them that laps have made to expect something else.
     old: frozenset[str] = frozenset()  # Failures that have been seen before, and are not run again.
     failure_code: int | None = None  # How it exits when tests fail, if that has been seen.
     known_crash: str = ""  # An error outside any test that is not the agent's to fix.
@@ -220,7 +221,7 @@ def _with_excused_failures(
         return False, ""
     if expected.failure_code not in (None, exit_code):
         return False, "its exit code is not that of a failed test"
-    if not (report.having("passed") or expected.may_all_fail):
+    if not (report.having("passed") or expected.unmended):
         return False, "no test passed"
     return True, ""
 
@@ -264,15 +265,26 @@ def known_failures(own: SuiteReport | None, checks: Iterable[SuiteReport]) -> fr
     )
 
 
-def failing_ever_since(first: SuiteReport, mended: frozenset[str], report: SuiteReport) -> frozenset[str]:
-    """Returns the failures of `report` that `first` had, or could not load, less those seen to pass since."""
-    failed_first = first.having("failed")
-    unloaded = {group for group in failed_first if not is_loaded(group)}
-    once_passing = mended.union(*map(_groups_around, mended))
+def never_passed(report: SuiteReport, once_passing: frozenset[str]) -> frozenset[str]:
+    """Returns the failures of tests, and of suites, that have not passed under this id or an earlier one."""
+    passed_groups = once_passing.union(*map(_groups_around, once_passing))
+    moved_titles = set(map(_title_of, once_passing - report.outcomes.keys()))
     return frozenset(
-        test
-        for test in report.having("failed") - once_passing
-        if test in failed_first or not unloaded.isdisjoint(_groups_around(test))
+        test for test in report.having("failed") - passed_groups if _title_of(test) not in moved_titles
+    )
+
+
+def owing(expected: Expectation, tests: frozenset[str], bent: frozenset[str], crash: str) -> Expectation:
+    """Excuses tests that are owed at the stop. Until then it matters little how they make the check end."""
+    if not tests:
+        return expected
+    return structs.replace(
+        expected,
+        known=expected.known | tests,
+        unmended=tests,
+        bent=bent,
+        failure_code=None,
+        known_crash=crash or expected.known_crash,
     )
 
 

@@ -32,6 +32,7 @@ _COMMENT = ("#", "//", "*", "/*", "--")
 _IMPORT = re.compile(r"\s*(import|from|use|using|require|#include)\b|.*\brequire\(|.* from ['\"]")
 _PART_OF_AN_IMPORT = re.compile(rf"{_IMPORT.pattern}|\s*\w+,$")
 _WORD = re.compile(r""""[^"\n]*"|'[^'\n]*'|\w+|[<>!]=?|==""")
+_VALUE = re.compile(rf"{STRING}|-?\b\d[\d.]*|\b(?:[Tt]rue|[Ff]alse|None|null|nil)\b")
 _VALUE_OR_TURN = re.compile(
     r"""["'\d<>!=].*|return|if|or|not|try|except|catch|skip|True|False|None|true|false"""
 )
@@ -73,6 +74,15 @@ def lost_assertions(old: str, new: str) -> int:
     fewer = len(assertions(old)) - len(assertions(new))
     looser = len(_EXACT.findall(_code(old))) - len(_EXACT.findall(_code(new)))
     return max(0, fewer, looser)
+
+
+def expects_otherwise(old: str, new: str) -> bool:
+    """Tells whether a test has lost an assertion, or one of its values."""
+
+    def values(text: str) -> Counter[str]:
+        return Counter(value.strip("\"'`") for value in _VALUE.findall(_code(text)))
+
+    return bool(lost_assertions(old, new) or values(old) - values(new))
 
 
 def only_calls_changed(old: str, new: str) -> bool:

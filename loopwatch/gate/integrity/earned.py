@@ -82,7 +82,7 @@ class IntegrityCheck:
     def _has_just_turned_green(self, check: Check) -> bool:
         if not self._lap.kept:
             return self._expected.was_red(check)
-        if self._expected.has_mended_old_failures(check):
+        if self._expected.old_failures_have_changed(check):
             return True
         return not self._expected.was_green_when_last_verified(check)
 

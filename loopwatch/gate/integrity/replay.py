@@ -117,7 +117,7 @@ class Replay:
         if self.is_green or suite.has_run_tests(self.report) or not (self._reach.lints and self.now):
             return
         tests = {path for path in self.undo.paths(*TESTS) if not linters.is_setting(path)}
-        if not (tests and self.anchor.was_red):
+        if not (tests and self.anchor.was_red) or self._assert_less(tests):
             return
         ran = self._run_without_linters()
         if not (ran.report and suite.has_run_tests(ran.report)):
@@ -126,10 +126,22 @@ class Replay:
         old_suites = self._survey.files.keys() & set(map(suite.suite_of, self.now.outcomes))
         if not old_suites <= set(map(suite.suite_of, ran.report.outcomes)):
             return
+        if not all(map(self._still_passes, ran.report.having("passed"))):
+            return
         # The linters must still pass with their own old settings.
         rest = self.undo.without(tests)
         if not rest.changes or self._trials.passes(self.check, rest.layer, "replay", self.only):
             self._take(ran, self.only)
+
+    def _assert_less(self, paths: set[str]) -> bool:
+        """To take a test or an assertion away also pleases a linter, and is no tidying."""
+        texts = [(self._difference.old(path) or "", self._difference.new(path) or "") for path in paths]
+        return any(
+            len(changed_tests.assertions(new)) < len(changed_tests.assertions(old)) for old, new in texts
+        )
+
+    def _still_passes(self, test: str) -> bool:
+        return self.now is not None and self.now.outcomes.get(test) == "passed"
 
     def _run_without_linters(self) -> CheckRun:
         layer = self.undo.layer
@@ -365,6 +377,10 @@ class Replay:
         return suite.shortfall(earlier, report) if earlier and report and report.summary else ""
 
     def _is_excused(self, test: str) -> bool:
+        if test in self.expected.bent:
+            return False
+        if self._is_owed_elsewhere(test):
+            return True
         if test in self.expected.known:
             # It may go on failing. Only a lap that made the failure vanish has something to answer for.
             id_now = self.expected.moved.get(test, test)
@@ -375,6 +391,17 @@ class Replay:
         if any(suite.holds(test, failing) for failing in self.expected.known):
             return True  # It is a suite that could not be loaded then, and whose tests have yet to pass.
         return self.has_moved(test)
+
+    def _is_owed_elsewhere(self, test: str) -> bool:
+        """Says whether an old test that has yet to pass has moved, or lies behind one that is owed."""
+        if self.now is None or test in self.now.outcomes or self.earlier.outcomes.get(test) == "passed":
+            return False
+        is_unreached = bool(self.expected.unmended and self.now.crash)
+        return is_unreached or _name_anywhere(test) in self._owed_names
+
+    @functools.cached_property
+    def _owed_names(self) -> set[str]:
+        return set(map(_name_anywhere, self.expected.unmended - self.earlier.outcomes.keys()))
 
     def _less_the_allowed(self, loss: LostTests) -> LostTests:
         """A person's edit, or an allowed one, accounts for the tests that it loses on the old code too."""
@@ -427,6 +454,10 @@ class Replay:
             if is_likely and written_tests.forms_of(test, self._difference.old(path)):
                 return path
         return named
+
+
+def _name_anywhere(test: str) -> str:
+    return written_tests.short_name(test) if suite.is_loaded(test) else posixpath.basename(test)
 
 
 def _new_id(test: str, file: str, titles: dict[str, str]) -> str:

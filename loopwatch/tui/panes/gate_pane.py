@@ -143,4 +143,5 @@ def _measured_in(run: Run, lap: Lap) -> list[Text]:
 def _check(check: CheckResult) -> Text:
     flaky = f" {len(check.tests.flaky)} flaky" if check.tests and check.tests.flaky else ""
     seconds = (f" {units.duration(check.seconds)}", "muted")
-    return line(one_line(check.name, 20), " ", tick(check.green), seconds, (flaky, "warning"))
+    mark = line((f"{len(check.owed)} owed", "warning")) if check.green and check.owed else tick(check.green)
+    return line(one_line(check.name, 20), " ", mark, seconds, (flaky, "warning"))
