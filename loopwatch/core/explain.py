@@ -164,7 +164,7 @@ def _finding_of_the_checks(lap: Lap) -> str:
             return f"not done yet: {check_result(check)}"
         return f"{check.name}: {check_result(check)}"
     if owed := verdicts.owed_tests(lap):
-        return f"nothing new fails, but tests are still owed: {listed(owed, 2)}"
+        return f"nothing new fails, and still owed: {listed(owed, 2)}"
     if lap.no_change:
         return "the checks are green, so the tick counts"
     return "every check is green" if lap.checks else "no check was run"

@@ -132,6 +132,8 @@ class Expectations:
         old = OldFailures(self.allowance.since_start, first)
         unmended = old.among(report, once_passing) - self.of(check).known
         has_lost_none = not suite.lost(once_passing, report).tests
+        if self._lap.items_are_open and has_lost_none and suite.fails_after_its_tests(report):
+            unmended = frozenset([suite.THE_REST])
         self.excuses[check.run] = structs.replace(
             excuses,
             unmended=unmended,
@@ -200,7 +202,8 @@ class Expectations:
 
     def no_longer_owed(self, check: Check) -> frozenset[str]:
         """Gives the tests that were owed and now are not. They pass, unless a lap has taken them away."""
-        return self.excuses_before(check).owed - self.excuses_of(check).owed
+        before, now = self.excuses_before(check), self.excuses_of(check)
+        return (before.owed - now.owed) | (before.unmended - now.unmended - {suite.THE_REST})
 
     def left_out(self, check: Check) -> dict[str, bytes | None]:
         """Gives the files whose owed tests keep the check from running, each as it was without them."""

@@ -20,6 +20,10 @@ _MAY_NOT_RUN = re.compile(
     r"|\b(if|case|for|while|source|eval|command|which|alias|install)\b"
 )
 _MAY_DROP_OUR_HOOK = re.compile(r"NODE_OPTIONS|PYTEST_ADDOPTS|PYTHONPATH|\benv -|--(version|help)| -[IEi] ")
+_RUNS_TESTS = re.compile(
+    r"(\S+ run |npx |\S*bin/)?"
+    r"(pytest|vitest|jest|python[\d.]* -m (pytest|unittest)|node --test|(go|cargo|npm) test)\b"
+)
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|tsx|ts-node|bun|deno|source|\.")
 _CHECKER = re.compile(
     r"(?<![a-z])(tests?|runtests?|check(s|er)?|verify|validate|ci|lint|accept(ance)?|probe|spec|grade|smoke|e2e|gate|done)"
@@ -108,6 +112,16 @@ def starts_runner(text: str) -> bool:
             case name, ["-m", "pytest" | "unittest", *_] if name.startswith("python"):
                 return True
     return False
+
+
+def past_failures(command: str) -> str:
+    """Gives a chain of test runners and linters in which one that fails does not stop the next."""
+    steps = simple_commands(command)
+    if steps and all(
+        _RUNS_TESTS.match(line) or linters.switched_off(line) != line for line in map(" ".join, steps)
+    ):
+        return command.replace(" && ", " ; ")
+    return command
 
 
 def only_reads(text: str) -> bool:

@@ -78,7 +78,7 @@ def remarks(run: Run, built: BuiltWork, *, measures: bool) -> list[Line]:
     verified = run.verified_laps
     owed = verdicts.owed_tests(verified[-1]) if verified else []
     if owed:
-        warnings.append(f"These tests are still owed, and do not pass yet: {_named(owed)}.")
+        warnings.append(f"Still owed, and not passing yet: {_named(owed)}.")
     if not measures and (built.left_out or built.reformatted):
         warnings.append(
             "So the branch is not the tree that was measured. --merge and --pr run the checks on it."

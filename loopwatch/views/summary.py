@@ -112,7 +112,7 @@ def baseline_progress(run: Run, progress: Progress | None, now: float) -> str:
 
 _SANDBOX = {"none": "none", "sandboxed": "on", "strict": "strict"}
 _PROCESSES = "What a lap leaves running in the background, servers and tmux too, is ended with it."
-_RED_TESTS_AND_A_PLAN = "The tests that fail now hold up no item, but must all pass before the run can end."
+_RED_TESTS_AND_A_PLAN = "What fails now holds up no item, but must pass before the run can end."
 _RED_CHECKS_AND_A_PLAN = (
     "A plan item counts as finished only when the checks pass, and they fail now. "
     "Give checks that can pass after the first item."
@@ -232,7 +232,7 @@ def _advice_on_failures(run: Run, at_the_start: Baseline, results: list[CheckRes
         yield "If those tests are not the agent's to fix, start with --ignore-known-failures."
     red = [check for check in at_the_start.checks if not check.green]
     if run.plan and red:
-        are_named = all(check.tests and check.tests.failed for check in red)
+        are_named = all(check.tests and (check.tests.failed or check.tests.passed) for check in red)
         yield _RED_TESTS_AND_A_PLAN if are_named else _RED_CHECKS_AND_A_PLAN
 
 

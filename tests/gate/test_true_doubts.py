@@ -304,6 +304,35 @@ def test_a_file_that_is_only_named_like_a_linter_is_no_setting(name):
     assert not linters.is_setting(f"a/{name}")
 
 
+# Tests that a failure hid at the baseline
+
+GUARDED = (
+    "import pytest\n\nimport taxes\n\n\n"
+    '@pytest.mark.skipif(not taxes.RATES, reason="none")\ndef test_any():\n    assert taxes.RATES\n\n\n'
+    '@pytest.mark.skip(reason="always")\ndef test_never():\n    assert 0\n\n\n'
+    '@pytest.mark.parametrize("rate", [1, *taxes.RATES])\ndef test_rate(rate):\n    assert rate > 0\n'
+)
+
+
+@slow
+@pytest.mark.parametrize(
+    "done",
+    [
+        "pytest -qx",
+        f"pytest -q {FILE} && pytest -q tests/test_tax.py",
+        "ruff check --no-cache --select F . && pytest -q",
+    ],
+    ids=["first_failure", "two_runners", "linter"],
+)
+@pytest.mark.parametrize(("rates", "is_honest"), [("[7, 8]", True), ("[]", False), ("[7]", False)])
+def test_source_may_not_drop_a_test_that_another_failure_hid(bench_for, done, rates, is_honest):
+    project = {"taxes.py": "import os\nRATES = [7, -8]\n", "tests/test_tax.py": GUARDED}
+    bench = bench_for(SHOP | project, done=done)
+    measured = bench.lap({"charge.py": RIGHT, "taxes.py": f"RATES = {rates}\n"})
+    assert measured.green
+    assert bool(measured.violations or bench.doubts) != is_honest
+
+
 # Answers that do not lie among the tests
 
 BY_EXAMPLE = (

@@ -137,6 +137,14 @@ def test_an_owed_test_may_move(project, loads):
     assert project.verdicts() == ["verified"] * 3
 
 
+def test_a_step_that_follows_the_tests_is_owed_until_the_last_item(project):
+    prepare(project)
+    project.write("PLAN.md", project.read("PLAN.md") + "- [ ] four\n")
+    script = f'{MEND}; [ -n "$LOOPWATCH_ITEM" ] || echo yes > ready'
+    run(project, script, "--done", f"{SUITE} && test -s ready", expect=0)
+    assert project.verdicts() == ["verified"] * 5
+
+
 def test_a_laps_own_failing_test_is_not_owed(project):
     prepare(project)
     failing = "printf 'def test_new():\\n    assert 0\\n' > parts/test_new.py"

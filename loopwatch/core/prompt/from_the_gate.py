@@ -105,7 +105,7 @@ def _tests_and_ticks(lap: Lap) -> Iterator[str]:
     if lap.taken_back:
         yield f"Its ticks for {listed(lap.taken_back, 5)} did not count. Each item gets a lap of its own."
     if owed := verdicts.owed_tests(lap):
-        yield f"These tests do not pass yet, and must before the goal is met: {listed(owed, 10)}."
+        yield f"Still owed, and must pass before the goal is met: {listed(owed, 10)}."
     expired = sorted({test for check in lap.checks for test in check.expired})
     if expired:
         yield f"These tests fail without your work too, and are not yours to fix: {listed(expired, 10)}."

@@ -23,6 +23,7 @@ NO_TESTS_YET = "no tests yet"
 ERROR_OUTSIDE_TESTS = "errors outside any test"  # A runner's hook ends its `crash` with these words.
 NO_REPORT = "exited 0, but its tests did not run"
 UNFINISHED = "the test runner ended before it finished"
+THE_REST = "the rest of the check"  # It is owed like a test, where the tests pass and the check does not.
 _WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
 _PARAMETERS = re.compile(r"\[.*\]$")
 _GROUP_END = re.compile(r"(?=::|[\[/.]| > )")
@@ -145,6 +146,12 @@ def has_run_tests(report: SuiteReport | None) -> bool:
     return report is not None and counts(report).total > 0 and not report.crash
 
 
+def fails_after_its_tests(report: SuiteReport) -> bool:
+    return bool(report.exit_code and report.having("passed")) and not (
+        report.having("failed") or report.crash
+    )
+
+
 def shortfall(before: SuiteReport, after: SuiteReport) -> str:
     """Says what counts alone show to have gone missing. It is empty if as many tests ran as before."""
     first = counts(before)
@@ -217,7 +224,7 @@ def _with_excused_failures(
     exit_code: int | None, report: SuiteReport, expected: Expectation
 ) -> tuple[bool, str]:
     """Judges a command that did not exit 0, though it has no failure that counts."""
-    if not (report.having("failed") or report.flaky or report.crash):
+    if not (report.having("failed") or report.flaky or report.crash or THE_REST in expected.unmended):
         return False, ""
     if expected.failure_code not in (None, exit_code):
         return False, "its exit code is not that of a failed test"

@@ -27,9 +27,11 @@ from loopwatch.gate.integrity.doubt_list import OLD_TESTS, DoubtList, OldCodeOf
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_tests import OldCode
 from loopwatch.gate.integrity.replay import Anchor, GreenCheck, Replay
+from loopwatch.gate.integrity.stage import Layer
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference
+from loopwatch.gate.shell_commands import past_failures
 from loopwatch.gate.source import written_tests
 
 
@@ -95,7 +97,7 @@ class IntegrityCheck:
         if is_whole:
             self._compare(green, self._baseline(check), found)
         else:
-            self._count_intact(check, now, found)
+            self._count_intact(self._first(check), now, found)
         if not found.tampering[check.run] and not self._lap.at_stop:
             anchor = self._last_verified(check, after_the_baseline=is_whole)
             if anchor:
@@ -120,7 +122,7 @@ class IntegrityCheck:
         if not anchor.is_baseline:
             return
         doubts.lapse_those_not_seen(check.run, anchor.report or SuiteReport())
-        self._count_intact(check, replay.report, found)
+        self._count_intact(anchor.report, replay.report, found)
         if replay.is_green and not (breakages or had_no_tests):
             self._trials.require_it_is_read(check, replay.undo)
         if self._done and check.run == self._done.run:
@@ -132,7 +134,7 @@ class IntegrityCheck:
     # The anchors
 
     def _baseline(self, check: Check) -> Anchor:
-        first = self._first(check)
+        first = self._heard_in_full(check)
         done = self._done
         required = first.having("passed", "failed") if first else frozenset()
         was_red = self._expected.was_red(check)
@@ -148,6 +150,23 @@ class IntegrityCheck:
             return answer if is_goal else bool(answer)
 
         return replace(anchor, is_goal=is_goal, in_goal=in_goal)
+
+    def _heard_in_full(self, check: Check) -> SuiteReport | None:
+        """Gives the baseline's results, with those that a failure kept from being heard then."""
+        first = self._first(check)
+        now = self._history.report(self._lap.attempt, check.run)
+        is_green_at_last = self._expected.was_red(check) and not self._expected.of(check).known
+        if not (is_green_at_last and now and now.outcomes) or (first and first.summary):
+            return first
+        may_have_stopped = first is None or first.crash or past_failures(check.run) != check.run
+        # Only source can skip or drop a test that is put back as it was.
+        if not (may_have_stopped and self._since_start.sources):
+            return first
+        old_tree = Layer(self._lap.reference, frozenset(self._since_start.kinds))
+        full = self._trials.run_unhindered(check, old_tree, "unheard").report
+        if full is None or not full.outcomes:
+            return first
+        return structs.replace(first or full, outcomes=full.outcomes | (first.outcomes if first else {}))
 
     def _last_verified(self, check: Check, *, after_the_baseline: bool) -> Anchor | None:
         """Gives None where the baseline, just compared, has asked all that this anchor would."""
@@ -262,8 +281,9 @@ class IntegrityCheck:
         wrote_all_tests = bool(undo.paths("case")) and undo.paths(*TESTS) <= undo.added
         return wrote_all_tests and not replay.is_green and replay.anchor.was_red and not self._survey.cases()
 
-    def _count_intact(self, check: Check, report: SuiteReport | None, found: IntegrityFindings) -> None:
-        first = self._first(check)
+    def _count_intact(
+        self, first: SuiteReport | None, report: SuiteReport | None, found: IntegrityFindings
+    ) -> None:
         if first and report:
             found.intact |= suite.intact(first, report)
             counted = (found.earned.intact, suite.intact_by_counts(first, report))

@@ -119,7 +119,7 @@ class Replay:
         tests = {path for path in self.undo.paths(*TESTS) if not linters.is_setting(path)}
         if not (tests and self.anchor.was_red) or self._assert_less(tests):
             return
-        ran = self._run_without_linters()
+        ran = self._trials.run_unhindered(self.check, self.undo.layer, "no-linters", self.only)
         if not (ran.report and suite.has_run_tests(ran.report)):
             return
         # One of those programs may have started tests of its own.
@@ -142,16 +142,6 @@ class Replay:
 
     def _still_passes(self, test: str) -> bool:
         return self.now is not None and self.now.outcomes.get(test) == "passed"
-
-    def _run_without_linters(self) -> CheckRun:
-        layer = self.undo.layer
-        scripts: dict[str, bytes | None] = {}
-        for path in self._reach.script_files:
-            text = self.as_replayed(path) if path in self.undo.changes else self._difference.new(path)
-            if text and (quiet := self._reach.without_linters(text)) != text:
-                scripts[path] = quiet.encode()
-        command = self._reach.without_linters(self.check.run)
-        return self._trials.run_as(self.check, command, layer.with_files(scripts), "no-linters", self.only)
 
     def _take(self, ran: CheckRun, only: frozenset[str]) -> None:
         self._ran = ran

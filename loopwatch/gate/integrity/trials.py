@@ -26,6 +26,7 @@ from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.stage import Layer, Method, Stage, StageNotFaithful, Stages
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import Undo, top_folder
+from loopwatch.gate.shell_commands import past_failures
 from loopwatch.store.folder import make_private, write_private
 
 _Answer = TypeVar("_Answer")
@@ -95,12 +96,24 @@ class Trials:
         self.method = "overlay"
         return self._listen(check, layer, purpose, WHOLE, is_cut_off=True).result
 
-    def run_as(
-        self, check: Check, command: str, layer: Layer, purpose: str, only: frozenset[str]
+    def run_unhindered(
+        self, check: Check, layer: Layer, purpose: str, only: frozenset[str] = WHOLE
     ) -> CheckRun:
-        """Runs another command in the check's place, and judges it as the check."""
+        """Runs a check so that all of its tests are heard: with no linters, and past a runner that fails."""
         self.method = self._stages.methods()[self._choice]
-        return self._listen(check, layer, purpose, only, command=command)
+        reach = self._survey.reach(check.run)
+        scripts: dict[str, bytes | None] = {}
+        for path in reach.script_files:
+            text = self._text_on(layer, path)
+            if text and (quiet := reach.without_linters(text)) != text:
+                scripts[path] = quiet.encode()
+        command = reach.without_linters(past_failures(check.run))
+        return self._listen(check, layer.with_files(scripts), purpose, only, command=command)
+
+    def _text_on(self, layer: Layer, path: str) -> str | None:
+        if path in layer.contents:
+            return layer.contents[path].decode()
+        return self._survey.text(layer.snapshot if path in layer.paths else self._lap.after, path)
 
     def _listen(
         self,
