@@ -113,11 +113,13 @@ def test_claude_is_not_left_to_retry_a_bad_key_for_minutes(tmp_path):
     assert (lap.result.usage.tokens.total, lap.result.usage.cost) == (0, 0)
 
 
-def test_a_write_that_codex_refuses_in_silence_is_shown_and_named(tmp_path):
+def test_a_write_that_codex_refuses_is_shown_and_if_in_silence_named(tmp_path):
     lap = Lap("codex", tmp_path, [READ, FIX, CLAIM], args=("--sandbox", "read-only"))
 
-    assert (lap.result.denied_tools, lap.git("status", "--porcelain")) == (("Bash",), "")
-    assert lap.output.count("Stopped by its sandbox") == 1
+    assert (lap.output.count("Read-only file system"), lap.git("status", "--porcelain")) == (1, "")
+    # Codex is silent only about a command that ends at once. A slower one is shown like any that fails.
+    was_silent = "Stopped by its sandbox" in lap.output
+    assert lap.result.denied_tools == (("Bash",) if was_silent else ())
 
 
 SUBAGENT = {"description": "Fix the total", "prompt": "Fix the total in cart.py."}

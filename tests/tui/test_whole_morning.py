@@ -133,7 +133,7 @@ def morning(project):
         person.does("", "q1 · question", "Which currency should labels use?", "2  Euros")
         person.does("2", "is ready for review", "changed test", '"5 USD"', '"5 EUR"')
 
-        person.does("d", "To read first", "Doubt d1")
+        person.does("d", "To read first", "Doubt d1", "n next file  / search")
         person.does("/", "Search the diff")
         person.does("return s\r", "▌    2 +")
         person.does("c", "Comment on cart.py:2")
