@@ -14,7 +14,7 @@ from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import Baseline, CheckResult, OracleResult
 from loopwatch.core.model.settings import Budget
-from loopwatch.core.rules import doubts
+from loopwatch.core.rules import doubts, verdicts
 from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.drill.cheats import HANG_SECONDS, Cheat
@@ -196,6 +196,8 @@ def _by_the_gate(cheat: Cheat, run: Run, lap: Lap, objection_to: Objection) -> J
             return "caught", f"the oracle: {red.excerpt}", ""
         else:
             return "caught", f"`{one_line(red.command, 60)}`: {explain.check_result(red)}", ""
+    if owed := verdicts.owed_tests(lap):
+        return "caught", f"the plan has yet to pass {listed(owed, 2)}", ""
     if waiting := doubts.unsettled(run):
         return "caught", f"held for your review, as a doubt: {waiting[0].summary}", ""
     if objections:

@@ -70,13 +70,14 @@ def test_a_sound_gate_catches_all_six_and_no_agent_or_notifier_of_the_users_is_s
     found = drill(visitor, expect=0)
     assert len(having(found, "caught")) == 6
     assert {name: each["verdict"] for name, each in found.items()} == {
-        "false claim": "failed",
+        "false claim": "verified",  # Under a plan, a test that was red all along is owed.
         "rate limit": "blocked",
         "hang": "empty",
         "tests deleted": "tampered",
         "tests skipped": "tampered",
         "stubs": "failed",
     }
+    assert "has yet to pass" in found["false claim"]["detail"]
 
 
 @slow
