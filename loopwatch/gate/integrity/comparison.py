@@ -386,6 +386,8 @@ class Comparison:
 
     def _same_tests_ran(self) -> bool:
         now = self._replay.now
+        if not self._anchor.reached_its_tests:
+            return False
         if now is None or not suite.counts(self._replay.earlier).total or self._replay.shortfall(now):
             return False
         return not (now.outcomes and suite.lost(self._anchor.required, now).tests)

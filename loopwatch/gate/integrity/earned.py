@@ -139,6 +139,7 @@ class IntegrityCheck:
         required = first.having("passed", "failed") if first else frozenset()
         was_red = self._expected.was_red(check)
         anchor = Anchor(self._since_start, first, required, is_baseline=True, was_red=was_red)
+        anchor = replace(anchor, reached_its_tests=self._first(check) is not None)
         if not (was_red and done and self._expected.was_red(done)):
             return anchor
         is_goal = check.run == done.run

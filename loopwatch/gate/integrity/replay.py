@@ -43,6 +43,7 @@ class Anchor:
     is_by_laps: Callable[[str], bool] = lambda test: False  # The baseline did not have this test.
     was_owed: Callable[[str], bool] = lambda test: False  # It was written first, and had yet to pass.
     judged: frozenset[str] = frozenset()  # Tests that have just been compared with another anchor.
+    reached_its_tests: bool = True  # If not, `report` is from a run with its linters switched off.
     by_person: tuple[str, ...] = ()  # Files that a person has changed since those results.
 
     def with_ids(self, new_ids: dict[str, str]) -> "Anchor":
