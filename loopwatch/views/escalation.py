@@ -218,7 +218,8 @@ def _measured(lap: Lap, *, calm: bool) -> Iterator[MeasuredFact]:
         outcome = MeasuredFact(None, "the last lap found nothing more to change")
     yield outcome
     for check in (*lap.checks, *lap.item_checks.values()):
-        yield MeasuredFact(check.green, check.name, explain.check_result(check))
+        owed = f" ({listed(check.owed, 2)})" if check.green and check.owed else ""
+        yield MeasuredFact(check.green and not owed, check.name, explain.check_result(check) + owed)
     for phrase in lap_text.evidence(lap).split("; "):
         if phrase:
             yield MeasuredFact(None, phrase)

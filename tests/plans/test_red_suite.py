@@ -71,11 +71,14 @@ def test_an_item_may_make_no_test_pass(project):
 def test_a_test_that_no_item_mends_halts_the_run_and_all_work_stays(project, gate):
     prepare(project)
     script = f'case "$LOOPWATCH_ITEM" in one|three) {MEND};; *) echo "# $LAP" >> two.py;; esac'
-    run(project, f"{script}; echo '<promise>COMPLETE</promise>'", gate, SUITE, "--laps", 30, expect=3)
+    ended = run(project, f"{script}; echo '<promise>COMPLETE</promise>'", gate, SUITE, "--laps", 30, expect=3)
     status = project.status()
     assert (status["reason"], standings(project)) == ("stuck", ["verified"] * 3)
     assert project.read("one.py") == project.read("three.py") == "VALUE = 1\n"
     assert "test_two" in project.loopwatch("why").stdout
+    assert "✗ " in next(
+        line for line in ended.stdout.splitlines() if "owed (parts/test_two.py::test_two)" in line
+    )
     assert "verified, 2 owed" in project.loopwatch("report").stdout
 
 
