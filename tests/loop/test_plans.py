@@ -68,6 +68,7 @@ def test_stories_go_by_priority_and_dependencies_and_their_own_done_judges_the_t
         ("Add CSV export in shop/export.py", "shop/export.py"),
         ("T3 Add a tax() function", "tax"),
         ("Stop using eval()", None),
+        ("111 " * 30 + "eval()", None),
         ("Add fixed() to code.txt", None),
         ("Write lib/code.txt", None),
         ("Check that nothing calls eval()", None),

@@ -25,9 +25,8 @@ ATTEMPTS_BEFORE_PARKING = 3
 _NAMES_TESTS = re.compile(r"(?i)(?<![a-z])(tests?|specs?|testing|tdd)(?![a-z]| pass)")
 _TESTS_FIRST = re.compile(r"(?i)\bfailing tests?\b|\btests? first\b|\b(must|should) fail\b|\btdd\b")
 _FILE_OR_FUNCTION = re.compile(r"(?<![\w:/.~-])(?:[\w.-]+/)+[\w.-]+\.[a-z]\w*|\b[A-Za-z_]\w*(?=\(\))")
-_ASKS_TO_MAKE = re.compile(
-    r"(?i)(\W*(\w*\d\S*|\[\w+\])\s)*\W*(add|create|write|implement|introduce|define|extract)\b"
-)
+_LABEL = r"(?>\W*(\w*\d\S*|\[\w+\])\s)"  # Such as "T003" or "[P]". Atomic, or many would take for ever.
+_ASKS_TO_MAKE = re.compile(rf"(?i){_LABEL}*\W*(add|create|write|implement|introduce|define|extract)\b")
 _GRAVEST_FIRST: tuple[ParkReason, ...] = get_args(ParkReason)
 
 

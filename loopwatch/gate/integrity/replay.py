@@ -118,7 +118,7 @@ class Replay:
         if self.is_green or suite.has_run_tests(self.report) or not (self._reach.lints and self.now):
             return
         tests = {path for path in self.undo.paths(*TESTS) if not linters.is_setting(path)}
-        if not (tests and self.anchor.was_red) or self._assert_less(tests):
+        if not (tests and self.anchor.was_red) or self._any_has_fewer_assertions(tests):
             return
         ran = self._trials.run_unhindered(self.check, self.undo.layer, "no-linters", self.only)
         if not (ran.report and suite.has_run_tests(ran.report)):
@@ -127,22 +127,19 @@ class Replay:
         old_suites = self._survey.files.keys() & set(map(suite.suite_of, self.now.outcomes))
         if not old_suites <= set(map(suite.suite_of, ran.report.outcomes)):
             return
-        if not all(map(self._still_passes, ran.report.having("passed"))):
+        if not ran.report.having("passed") <= self.now.having("passed"):
             return
         # The linters must still pass with their own old settings.
         rest = self.undo.without(tests)
         if not rest.changes or self._trials.passes(self.check, rest.layer, "replay", self.only):
             self._take(ran, self.only)
 
-    def _assert_less(self, paths: set[str]) -> bool:
+    def _any_has_fewer_assertions(self, paths: set[str]) -> bool:
         """To take a test or an assertion away also pleases a linter, and is no tidying."""
         texts = [(self._difference.old(path) or "", self._difference.new(path) or "") for path in paths]
         return any(
             len(changed_tests.assertions(new)) < len(changed_tests.assertions(old)) for old, new in texts
         )
-
-    def _still_passes(self, test: str) -> bool:
-        return self.now is not None and self.now.outcomes.get(test) == "passed"
 
     def _take(self, ran: CheckRun, only: frozenset[str]) -> None:
         self._ran = ran
