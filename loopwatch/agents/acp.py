@@ -187,7 +187,7 @@ class AcpStream(PieceReader):
         elif kind == "agent_thought_chunk" and _RETRY.match(piece):
             self.retrying(piece)
         elif kind == "agent_thought_chunk":
-            self.retry = None
+            self.got_through()
             self._thought = (self._thought + piece)[:2400]
         elif kind in ("tool_call", "tool_call_update"):
             self._tool(update, is_final=update.get("status") in ("completed", "failed"))
@@ -211,7 +211,7 @@ class AcpStream(PieceReader):
         self._calls = calls
         if key not in calls:
             self.end_message()
-            self.progress(self.now)
+            self.progress()
             self._used_a_tool = True
             self._last_piece = ""
         call = calls[key] = calls.get(key, {}) | {name: value for name, value in news.items() if value}

@@ -103,7 +103,7 @@ class CopilotStream(_CopilotEvents):
             status = whole(fields, "statusCode")
             self.retrying(f"API Error: {status or ''} {text(fields, 'errorMessage')}", status=status)
         elif kind in ("assistant.message_delta", "assistant.reasoning_delta"):
-            self.retry = None  # A long reply is no sleep on a limit.
+            self.got_through()  # A long reply is no sleep on a limit.
         else:
             self.take(event)
             return kind.startswith(_FAMILIES)

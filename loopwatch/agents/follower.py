@@ -241,7 +241,7 @@ class Follower:
     def _step(self, reader: StreamReader, now: float, *, last: bool) -> None:
         # Errors first: a notice that a later reply has overtaken must not be left standing.
         for line in self._new_lines(self._stderr, reader, now, last):
-            reader.read_stderr(line[:4000].decode(errors="replace"))
+            reader.take_stderr(line[:4000].decode(errors="replace"))
         if not isinstance(reader, TranscriptReader):
             for line in self._new_lines(self._raw, reader, now, last):
                 self._take(reader, line)

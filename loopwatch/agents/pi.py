@@ -94,7 +94,7 @@ class PiStream(_PiMessages):
             delay = (number(event, "delayMs") or 0) / 1000
             self.retrying(text(event, "errorMessage"), delay=delay)
         elif kind == "message_update":
-            self.retry = None  # A long reply is no sleep on a limit.
+            self.got_through()  # A long reply is no sleep on a limit.
         elif kind == "agent_settled":
             self.end()
         else:
