@@ -1,11 +1,15 @@
 """The review page, on real runs."""
 
+import asyncio
 import threading
+from functools import partial
 
 import pytest
 from rich.syntax import Syntax
 
 from loopwatch.tui import patch_rows
+from loopwatch.tui.pages import diff_page
+from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.views.changed_text import block_around, changed_words
 from loopwatch.views.patch import PatchLine
 from tests.loop.test_review import ONE_ITEM_A_LAP, PLAN
@@ -110,6 +114,27 @@ async def test_a_doubt_comes_first_and_one_key_accepts_it_while_the_loop_runs(in
         await person.sees("the files have changed since")
     assert project.status()["doubts"][-1]["id"] == "d1"
     assert project.status()["doubts"][-1]["accepted"]
+
+
+@pytest.mark.slow
+async def test_keys_typed_on_a_doubt_before_the_diff_has_come_are_kept_for_it(inside_project, monkeypatch):
+    project = inside_project
+    project.write("rate.py", "RATE = 10\n")
+    project.write("test_rate.py", "from rate import RATE\ndef test_rate():\n    assert RATE == 10\n")
+    script = "for file in rate.py test_rate.py; do sed s/10/200/ $file > new; mv new $file; done"
+    handle = launch(project, f"{script}; claim", f"[gate]\nchecks = ['{PYTEST}']\n", until="waiting")
+    held = []
+    load = DiffView.load
+    monkeypatch.setattr(DiffView, "load", lambda view, which: held.append(partial(load, view, which)))
+    monkeypatch.setattr(diff_page, "_LONGEST_WAIT_SECONDS", 30)
+    async with screen(handle) as person:
+        for keys, then in (("n", "▌ M rate.py"), ("\n", "▌ M test_rate.py"), ("/", "Search the diff")):
+            await person.press("d")
+            await person.sees("Doubt d1")
+            asyncio.get_running_loop().call_later(0.3, held.pop())  # A host that is slow to answer.
+            await person.type(keys)
+            await person.sees(then)
+            await person.press("escape")
 
 
 @pytest.mark.slow

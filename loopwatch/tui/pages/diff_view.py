@@ -1,5 +1,6 @@
 """A list of the files that changed, beside the chosen one's diff. A review puts rows of its own first."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -69,6 +70,7 @@ class DiffView(Widget):
         self.which = which
         self.span: Span | None = None
         self.changes: list[Change] = []
+        self.listed = asyncio.Event()  # The files of the diff that was last asked for are in, or have failed.
         self.sections: Sequence[ListSection] = ()
         self.viewed: set[str] | None = None  # None where there are no marks.
         self.comment_counts: dict[str, int] = {}
@@ -101,6 +103,7 @@ class DiffView(Widget):
 
     def load(self, which: DiffChoice) -> None:
         self.which = which
+        self.listed.clear()
         self.patch.arrived.clear()
         ask_in_background(
             self, partial(self._client.host.read_diff, self._client.id, which), self._take, self._failed
@@ -111,6 +114,7 @@ class DiffView(Widget):
         path = self.change.path if self.change else None
         self.span = diff.span
         self.changes = diff.changes
+        self.listed.set()
         if self.section is None:
             self.files.cursor = self._row_of(path) or len(self.sections)
         self.show_chosen()
@@ -119,6 +123,7 @@ class DiffView(Widget):
     def _failed(self, why: str) -> None:
         self.span = None
         self.changes = []
+        self.listed.set()
         self.show_chosen()
         self.patch.say(why)
 

@@ -210,7 +210,7 @@ REVIEW_KEYS: list[BindingType] = [
 ]
 
 # The ids of the keys that work before a file's lines have arrived.
-NEED_NO_LINES = ("page.close", "diff.next_file", "diff.previous_file", "diff.forward", "diff.backward")
+NEED_NO_LINES = ("diff.next_file", "diff.previous_file", "diff.forward", "diff.backward")
 # The actions that stay open on a read-only screen.
 ONLY_READING = (
     "close",
