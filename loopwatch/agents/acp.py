@@ -107,10 +107,10 @@ class AcpStream(PieceReader):
             super().read_stderr(line)
 
     def should_cut(self, now: float, output_at: float) -> ReaderCut | None:
-        if not (self.ended or self.tool or self.retry) and now - output_at >= _SILENCE_SECONDS:
+        if not (self.ended or self.tool) and now - output_at >= _SILENCE_SECONDS:
             # Some agents sleep until a limit resets, and the protocol has no way to say so.
             message = f"It sent nothing for {_SILENCE_SECONDS // 60} minutes, with no tool running."
-            self.block = Block("error", message)
+            self.block = self.retry or Block("error", message)
             return "blocked"
         return super().should_cut(now, output_at)
 

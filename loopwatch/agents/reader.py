@@ -29,8 +29,8 @@ _RETRY_SECONDS: dict[BlockCause, float] = {
 }
 _LONGEST_SLEEP_SECONDS = 60
 _QUOTA_SILENCE_SECONDS = 5
-# Nothing keeps stdout and stderr in order, so a reply this soon after a notice may have come before it.
-_PIPE_LAG_SECONDS = 2
+# Nothing keeps stdout and stderr in order. A retry takes longer than this, so a quicker reply came before.
+_PIPE_LAG_SECONDS = 0.5
 # A CLI that compacts its context and overflows it again, with no tool run between, may do so for ever.
 _MOST_OVERFLOWS = 3
 _KEPT_CHARACTERS = 64_000
@@ -69,7 +69,6 @@ class StreamReader:
         self.reset_at: float | None = None  # Where the agent gives it as a number, which beats its prose.
         self._retry_since = 0.0
         self._unordered_until = 0.0
-        self._retry_may_be_over = False
         self._error_is_overflow = False
         self._overflows = 0  # Since the last tool.
         self._patterns = patterns
@@ -107,7 +106,7 @@ class StreamReader:
             return "context"
         if self.ended and now - output_at >= self.exit_seconds:
             return "blocked" if self.block else "finished"
-        if self.retry is None or (self._retry_may_be_over and self.tool):
+        if self.retry is None:
             return None
         # After other errors, silence is more often a model that thinks than a CLI that sleeps.
         silence = {"quota": _QUOTA_SILENCE_SECONDS, "rate_limit": self.sleep_seconds}.get(self.retry.cause)
@@ -137,9 +136,7 @@ class StreamReader:
 
     def got_through(self) -> None:
         """The line in hand shows the model at work. It bears no time of its own."""
-        if self.now < self._unordered_until:
-            self._retry_may_be_over = True
-        else:
+        if self.now >= self._unordered_until:
             self.retry = None
 
     def say(self, message: str, *, nested: bool = False, more: bool = False) -> None:
@@ -165,8 +162,6 @@ class StreamReader:
 
     def end_tool(self, key: str, output: str, *, failed: bool = False, nested: bool = False) -> None:
         name = self._tools.pop(key[:200], "").lower()
-        if self._retry_may_be_over:
-            self.got_through()
         # What these print is only that they worked.
         if failed or not name.startswith(("edit", "multiedit", "write", "replace", "todo")):
             # A file's own text, or a subagent's report, is folded whole: its last lines say nothing.
@@ -194,9 +189,8 @@ class StreamReader:
         reset_at = at + delay if delay and delay > _LONGEST_SLEEP_SECONDS else None
         block = self._classify(message, status, code, reset_at)
         if block and at >= self.replied_at:
-            if self.retry is None or self._retry_may_be_over or self.retry.cause != block.cause:
+            if self.retry is None or self.retry.cause != block.cause:
                 self._retry_since = at
-            self._retry_may_be_over = False
             self.retry = block
             self.retry_at = at
 

@@ -56,7 +56,7 @@ def lap(cli, tmp_path):
 
 
 @pytest.mark.parametrize("notice_is_read_first", [True, False])
-@pytest.mark.parametrize("lag", [-0.1, 0, 0.1, 1.5])
+@pytest.mark.parametrize("lag", [-0.1, 0, 0.1, 0.4])
 def test_the_step_before_a_limit_does_not_hide_it(cli, lap, lag, notice_is_read_first):
     step = lines(*cli["says"], cli["calls"], cli["returns"])
     if notice_is_read_first:
@@ -69,7 +69,7 @@ def test_the_step_before_a_limit_does_not_hide_it(cli, lap, lag, notice_is_read_
 
 
 def test_a_later_reply_ends_the_wait(cli, lap):
-    lap.write(cli["notice"], stderr=True).write(lines(*cli["says"]), NOW + 3)
+    lap.write(cli["notice"], stderr=True).write(lines(*cli["says"]), NOW + 1)
 
     assert lap.follower.should_cut(NOW + LONG_AFTER) is None
 
@@ -82,10 +82,26 @@ def test_a_long_tool_after_a_quick_retry_is_not_cut(cli, lap):
     assert lap.follower.should_cut(NOW + 2 * LONG_AFTER) is None
 
 
-def test_a_limit_that_a_subagent_meets_inside_its_tool_is_cut(cli, lap):
-    lap.write(lines(cli["calls"]), NOW - 30).write(cli["notice"], stderr=True)
+def test_a_cut_after_a_quick_retry_is_not_put_down_to_the_limit(cli, lap):
+    lap.write(cli["notice"], stderr=True).write(lines(cli["calls"]), NOW + 1)
+
+    assert lap.finish(143, NOW + LONG_AFTER, cut=True).block is None
+
+
+@pytest.mark.parametrize("lag", [-30, -0.1, 0.1])
+def test_a_limit_that_a_subagent_meets_inside_its_tool_is_cut(cli, lap, lag):
+    lap.write(cli["notice"], stderr=True).write(lines(cli["calls"]), NOW + lag)
 
     assert lap.follower.should_cut(NOW + LONG_AFTER) == "blocked"
+
+
+def test_long_silence_over_acp_after_an_overload_is_cut_for_that_cause(tmp_path):
+    cli = AGENTS["acp"]
+    lap = Lap(tmp_path, cli["agent"]).write(lines(*cli["says"]), NOW - 5)
+    lap.write(cli["notice"].replace(LIMIT, "AI_APICallError: Overloaded"), stderr=True)
+
+    assert [lap.follower.should_cut(NOW + wait) for wait in (599, 600)] == [None, "blocked"]
+    assert lap.finish(143, NOW + 600, cut=True).block.cause == "overloaded"
 
 
 def test_many_retries_that_each_get_through_at_once_are_not_futile(tmp_path):
