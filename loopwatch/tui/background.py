@@ -41,6 +41,11 @@ async def ask_soon(call: partial[Result]) -> Result:
     return await outcome
 
 
+def is_open(node: DOMNode) -> bool:
+    """A page that is closing loses its parts, and then its screen, before its workers end."""
+    return node.is_running and node.is_attached
+
+
 def ask_in_background(
     node: DOMNode,
     call: partial[Result],
@@ -58,12 +63,12 @@ def ask_in_background(
         try:
             result = await ask_soon(call)
         except (LoopwatchError, OSError) as error:
-            if failed:
-                failed(one_line(str(error), 1000))
-            else:
+            if failed is None:
                 node.app.notify(str(error), severity="error", timeout=10)
+            elif is_open(node):
+                failed(one_line(str(error), 1000))
         else:
-            if node.is_attached:  # A page that is closing loses its screen before its workers end.
+            if is_open(node):
                 then(result)
 
     node.run_worker(errand, group=call.func.__name__, exclusive=latest_only)  # type: ignore[arg-type]

@@ -12,6 +12,7 @@ from textual.containers import Horizontal
 from textual.widgets import Input, Label
 
 from loopwatch.base.errors import LoopwatchError
+from loopwatch.tui.background import is_open
 from loopwatch.tui.dialogs import Dialog, Rows, line_box
 from loopwatch.tui.keys import key_name
 from loopwatch.tui.line_widgets import Bar
@@ -116,9 +117,11 @@ class Form(Dialog):
         try:
             await outcome
         except (LoopwatchError, OSError) as error:
-            self._show_problem(error)
+            if is_open(self):
+                self._show_problem(error)
         else:
-            self.dismiss()
+            if self.is_active:  # After Esc, this would close the screen below.
+                self.dismiss()
 
     def _show_problem(self, error: Exception) -> None:
         rows = [Text(), *wrap(line((f"✗ {error}", "error")), self.columns, 2), Text()]
