@@ -56,7 +56,8 @@ def supervise(folder: RunFolder, tree_lock: TreeLock | None) -> None:
     context.release_tree()
     worktree.leave(context)
     source.leave()
-    if graph := context.run.created.graph:
+    # A queued run has ended nobody's wait. If it is due itself, its release would wait for the lock we hold.
+    if (graph := context.run.created.graph) and context.run.status != "queued":
         release_ready(folder, graph)
 
 
