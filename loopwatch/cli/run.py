@@ -1,5 +1,6 @@
 """`loopwatch run`. With `--issue`, the person reads the GitHub issue before the agent does."""
 
+import signal
 import sys
 import time
 import unicodedata
@@ -189,9 +190,6 @@ def await_baseline(clients: "list[RunClient]", seconds: float) -> None:
 
 def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
     """Stays with runs that have just been started, in the way that was asked for."""
-    from loopwatch.cli.narration import narrate, stop_all
-    from loopwatch.core.rules.exit_codes import exit_code_of_all
-
     if detach:
         await_baseline(clients, DETACH_SECONDS)
         for client in clients:
@@ -202,13 +200,34 @@ def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
         await_baseline(clients, SCREEN_SECONDS)
         common.hand_to_the_screen(clients)
     else:
-        clients[0].host.patience_seconds = float("inf")
-        try:
-            _follow_baseline(clients)
-            narrate(clients)
-        except KeyboardInterrupt:
-            stop_all(clients)
-        raise typer.Exit(exit_code_of_all([client.run for client in clients]))
+        _narrate_until_ctrl_c(clients)
+
+
+class _CtrlC(KeyboardInterrupt):
+    """Once a plain one has passed through an `exec`, as in an import, CPython replaces our exit code."""
+
+
+def _raise_ctrl_c(*_: object) -> None:
+    raise _CtrlC
+
+
+def _narrate_until_ctrl_c(clients: "list[RunClient]") -> None:
+    """The agent may be at work already, so not even an import comes before the `try`."""
+    clients[0].host.patience_seconds = float("inf")
+    try:
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # A background job ignores it.
+            signal.signal(signal.SIGINT, _raise_ctrl_c)
+        from loopwatch.cli.narration import narrate
+
+        _follow_baseline(clients)
+        narrate(clients)
+    except KeyboardInterrupt:
+        from loopwatch.cli.narration import stop_all
+
+        stop_all(clients)
+    from loopwatch.core.rules.exit_codes import exit_code_of_all
+
+    raise typer.Exit(exit_code_of_all([client.run for client in clients]))
 
 
 def _summary_so_far(client: "RunClient") -> list[tuple[str, str]]:

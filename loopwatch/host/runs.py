@@ -67,10 +67,12 @@ def release_run(run: str) -> bool:
 
 def start_loops(caller: Caller, choice: LoopChoice) -> list[RunState]:
     from loopwatch.host.loops import load_loops
-    from loopwatch.host.start import start
+    from loopwatch.host.start import start, stopped_if_interrupted
 
     loops = load_loops(Path.cwd(), choice.path, choice.flags, choice.only)
-    return [hand_out(caller, local_run, started=True) for local_run in start(loops)]
+    local_runs = start(loops)
+    with stopped_if_interrupted([local_run.folder for local_run in local_runs]):
+        return [hand_out(caller, local_run, started=True) for local_run in local_runs]
 
 
 def await_baseline(caller: Caller, runs: list[str], wait_seconds: float) -> bool:

@@ -8,15 +8,17 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from loopwatch.agents import registry
-from loopwatch.base.errors import BadInput, FolderBusy, LoopwatchError
+from loopwatch.base.errors import BadInput, FolderBusy, LoopwatchError, Refused
 from loopwatch.base.text import listed
 from loopwatch.config.user_settings import USER_SETTINGS_FILE, phone_may_be_set_up
+from loopwatch.core.model.commands import Stop
 from loopwatch.core.model.events import FORMAT, RunCreated
 from loopwatch.core.model.external_loop import UNCONFINED, ExternalLoop
 from loopwatch.core.model.graph import Graph
@@ -198,9 +200,22 @@ def start(
             created = _created(loop, inspection, folder, tree, seed, graph, source)
             _open(folder, replace(created, loop=external_loop, hold=hold, follows=follows))
         undo.pop_all()
-    if graph:
-        release_ready(folders[0], graph)
-    return [LocalRun(folder) for folder in folders]
+    with stopped_if_interrupted(folders):
+        if graph:
+            release_ready(folders[0], graph)
+        return [LocalRun(folder) for folder in folders]
+
+
+@contextlib.contextmanager
+def stopped_if_interrupted(folders: list[RunFolder]) -> Iterator[None]:
+    """Ctrl+C must not leave an agent at work on a run that its starter has not yet heard of."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        for folder in reversed(folders):  # Downstream first, so that nothing is released meanwhile.
+            with contextlib.suppress(Refused):
+                LocalRun(folder).send(Stop())
+        raise
 
 
 def _make_folder(folder: RunFolder) -> None:
