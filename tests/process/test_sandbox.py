@@ -160,7 +160,7 @@ def test_exit_codes_pass_through(tree):
 @needs_sandbox
 @both_levels
 def test_a_confined_agent_and_its_children_get_their_grace(tree, strict):
-    child = "trap 'sleep 0.2; echo saved; exit' TERM; touch ready; sleep 60 & wait"
+    child = "trap 'sleep 0.2; echo saved; exit' TERM; : > ready; sleep 60 & wait"
     order = confined(f"""trap 'exit 7' TERM; sh -c "{child}" & wait""", Confinement(tree, strict=strict))
     with Job(order) as job:
         until((tree / "ready").exists)
