@@ -1,10 +1,13 @@
 """A page is left at the worst moment: its parts are gone, and the host's answer comes before it is."""
 
 import asyncio
+import importlib
 import itertools
+import pkgutil
 
 import pytest
 
+from loopwatch import tui
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.tui import background
 from loopwatch.tui.pages.page import Page
@@ -19,6 +22,9 @@ PAGES = {"d": 2, "o": 1, "w": 1, "n": 1}
 @pytest.mark.parametrize("fails", [False, True])
 async def test_an_answer_for_a_page_that_is_closing_is_dropped(inside_project, monkeypatch, fails):
     handle = launch(inside_project, "echo 1 > cart.py; claim", "[gate]\nchecks = ['true']\n", until="waiting")
+    # A module that was first imported later would keep the stand-in for good.
+    for module in pkgutil.walk_packages(tui.__path__, "loopwatch.tui."):
+        importlib.import_module(module.name)
     ask_soon = background.ask_soon
     held = []
 
