@@ -181,10 +181,8 @@ def start(
     root = home()
     refuse_inside_lap(root)
     origin = Path(loops.members[0].origin.folder)
-    inspections = [
-        inspect(loop.settings, origin, loop.origin.path, ours=ABILITIES[source].starts_agent)
-        for loop in loops.members
-    ]
+    ours = ABILITIES[source].starts_agent
+    inspections = [inspect(loop.settings, origin, loop.origin.path, ours=ours) for loop in loops.members]
     folders = [RunFolder(root / "runs" / _new_id()) for _ in loops.members]
     graph = _graph(loops, folders)
     with contextlib.ExitStack() as undo:
@@ -200,7 +198,7 @@ def start(
             created = _created(loop, inspection, folder, tree, seed, graph, source)
             _open(folder, replace(created, loop=external_loop, hold=hold, follows=follows))
         undo.pop_all()
-    with stopped_if_interrupted(folders):
+    with stopped_if_interrupted(folders if ours else []):  # Another runner's loop is not ours to end.
         if graph:
             release_ready(folders[0], graph)
         return [LocalRun(folder) for folder in folders]

@@ -9,6 +9,7 @@ import pytest
 
 from loopwatch.attach.brake import Brake, is_running
 from tests.attach.theirs import DONE, FOREVER
+from tests.loop.test_ctrl_c_at_the_start import INTERRUPTED_CODES, interrupted
 from tests.support.project import is_alive, needs, wait_until
 
 ONE_LAP = (*DONE, "--hold", "--laps", "1")
@@ -46,6 +47,17 @@ def test_a_budget_holds_the_loop_retry_lets_one_lap_go_and_stop_ends_it(project,
     project.loopwatch("stop", expect=0)
     assert (theirs.calls, held.wait(10)) == (2, -signal.SIGTERM)
     assert waiting and not any(is_alive(each.pid) for each in waiting)
+
+
+@pytest.mark.slow
+def test_ctrl_c_just_after_attaching_only_leaves(project, theirs):
+    theirs.agent("await go$CALL; touch work$CALL")
+    loop = theirs.start()
+    project.reached("go1")
+    client = interrupted(project, 0, "attach", *ONE_LAP, "--headless")
+
+    assert client.returncode in INTERRUPTED_CODES, client.stdout + client.stderr
+    assert project.status()["status"] == "running" and loop.poll() is None
 
 
 def test_sigkill_of_loopwatch_lets_their_loop_go(project, theirs, held):

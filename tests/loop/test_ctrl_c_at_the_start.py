@@ -13,7 +13,7 @@ from tests.support.project import wait_until
 pytestmark = pytest.mark.slow
 
 # It is raised inside `exec`, as when a dataclass is being imported. CPython remembers that until it exits.
-INTERRUPTED = """
+PROGRAM = """
     import itertools, signal, sys
     from loopwatch.cli.main import main
 
@@ -28,8 +28,16 @@ INTERRUPTED = """
     sys.addaudithook(count)
     main()
 """
+INTERRUPTED_CODES = [130, -signal.SIGINT]  # A shell shows both as 130.
 ONE_LOOP = "goal = 'Fix it'\n"
 TWO_LOOPS = "[loops.a]\ngoal = 'Fix it'\n[loops.b]\nafter = ['a']\ngoal = 'Tidy up'\n"
+
+
+def interrupted(project, step, *arguments):
+    project.write("interrupted.py", PROGRAM, under=project.outside)
+    argv = [sys.executable, "-m", "interrupted", *map(str, (step, *arguments))]
+    env = project.env | {"PYTHONPATH": str(project.outside)}
+    return subprocess.run(argv, cwd=project.tree, env=env, capture_output=True, text=True, timeout=60)
 
 
 @pytest.mark.parametrize("loops", [ONE_LOOP, TWO_LOOPS], ids=["one", "graph"])
@@ -37,14 +45,11 @@ TWO_LOOPS = "[loops.a]\ngoal = 'Fix it'\n[loops.b]\nafter = ['a']\ngoal = 'Tidy 
 def test_no_run_is_left_going_and_the_exit_code_is_ours(project, loops, step):
     shared = f'agent.command = "{project.agent("await never")}"\ngate.done = "test -e fixed"\n'
     project.write("loopwatch.toml", shared + loops)
-    project.write("interrupted.py", INTERRUPTED, under=project.outside)
-    argv = [sys.executable, "-m", "interrupted", str(step), "run", "--headless"]
-    env = project.env | {"PYTHONPATH": str(project.outside)}
-    client = subprocess.run(argv, cwd=project.tree, env=env, capture_output=True, text=True, timeout=60)
+    client = interrupted(project, step, "run", "--headless")
 
     def statuses():
         return {LocalRun(folder).run.status for folder in run_folders(project.home)}
 
-    codes = [5] if "Stopping" in client.stdout else [130, -signal.SIGINT]  # A shell shows both as 130.
+    codes = [5] if "Stopping" in client.stdout else INTERRUPTED_CODES
     assert client.returncode in codes, client.stdout + client.stderr
     wait_until(lambda: statuses() == {"stopped"}, 20, "every run to stop")
