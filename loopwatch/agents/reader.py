@@ -79,6 +79,7 @@ class StreamReader:
         raise NotImplementedError
 
     def take_stderr(self, line: str) -> None:
+        """Has the agent's `read_stderr` read the line. A retry found there is not in order with stdout."""
         standing = self.retry
         self.read_stderr(line)
         if self.retry is not standing:

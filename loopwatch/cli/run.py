@@ -204,7 +204,7 @@ def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
 
 
 class _CtrlC(KeyboardInterrupt):
-    """Once a plain one has passed through an `exec`, as in an import, CPython replaces our exit code."""
+    """CPython exits by SIGINT if a plain KeyboardInterrupt ever left an `exec`, even one that was caught."""
 
 
 def _raise_ctrl_c(*_: object) -> None:

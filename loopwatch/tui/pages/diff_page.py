@@ -76,14 +76,14 @@ class DiffPage(Page[None]):
     async def press(self, key: events.Key) -> None:
         """Takes keys in order, so that letters typed straight after `c` go into the comment's box."""
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._await_what_it_is_for(key.key), _LONGEST_WAIT_SECONDS)
+            await asyncio.wait_for(self._wait_until_ready_for(key.key), _LONGEST_WAIT_SECONDS)
         if active := self.active_bindings.get(key.key):
             await self.app.run_action(active.binding.action, active.node)
         elif bound := self._bindings.key_to_bindings.get(key.key):
             self.notify(self._why_not(bound[-1].action) or "", severity="warning", timeout=4)
         self.refresh_bindings()
 
-    async def _await_what_it_is_for(self, key: str) -> None:
+    async def _wait_until_ready_for(self, key: str) -> None:
         """A key may be meant for a list of files, or a file's lines, that are about to appear."""
         active = self.active_bindings.get(key)
         if active and (active.binding.id == "page.close" or active.node is self.view.blocks):
