@@ -13,14 +13,14 @@ import pytest
 
 from loopwatch.base.errors import Refused
 from loopwatch.core.model import commands
-from tests.support.project import is_alive, wait_until
+from tests.support.project import is_alive, shell_is_alive, wait_until
 from tests.support.shop import DONE, FIX, metered, reply
 from tests.support.terminal import Terminal
 
 KILLS_A_SEED = 25
 AGENT = f"""
     for pid in $(cat "$OUT/pids"); do
-        [ "$(ps -o stat= -p $pid | cut -c1 | tr -d Z)" ] && echo $pid >> "$OUT/two-agents"
+        {shell_is_alive("$pid")} && echo $pid >> "$OUT/two-agents"
     done
     echo $LAP >> "$OUT/laps"
     echo $$ > "$OUT/pids"

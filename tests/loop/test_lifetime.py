@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.support.project import LOOPWATCH, is_alive, wait_until
+from tests.support.project import LOOPWATCH, is_alive, shell_is_alive, wait_until
 from tests.support.shop import DONE, FIX, metered, reply
 
 
@@ -54,7 +54,7 @@ def test_a_killed_supervisor_takes_its_agent_along_and_resume_keeps_laps_and_spe
         echo $CALL > code.txt; {reply(1, 1000)}
         if [ $CALL = 2 ]; then setsid sleep 600 & echo $$ $! > "$OUT/pids"; await never; fi
         if [ $CALL = 3 ]; then
-            for pid in $(cat "$OUT/pids"); do kill -0 $pid 2>/dev/null && touch "$OUT/two-agents"; done
+            for pid in $(cat "$OUT/pids"); do {shell_is_alive("$pid")} && touch "$OUT/two-agents"; done
             {FIX}
         fi
     """

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.project import LOOPWATCH, is_alive, wait_until
+from tests.support.project import LOOPWATCH, is_alive, shell_is_alive, wait_until
 from tests.support.shop import DONE, FIX
 
 pytestmark = pytest.mark.slow
@@ -77,7 +77,7 @@ def test_the_port_is_dropped_only_if_a_check_fails_for_it(project):
 @pytest.mark.portable
 def test_what_setup_leaves_running_lives_while_the_run_works_and_starts_again(project):
     project.commit()
-    setup, check = 'sleep 600 & echo $! > "$OUT/server"', 'kill -0 "$(cat "$OUT/server")"'
+    setup, check = 'sleep 600 & echo $! > "$OUT/server"', shell_is_alive('$(cat "$OUT/server")')
     flags = ("--setup", setup, "--check", check, "--done", DONE, "--laps", "1")
     project.run(f"echo $LAP > lap; test $LAP = 1 || {FIX}", *flags)
     first = int((project.outside / "server").read_text())

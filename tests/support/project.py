@@ -35,6 +35,11 @@ def is_alive(pid):
         return False
 
 
+def shell_is_alive(pid):
+    """The same, as a shell's test. `kill -0` also finds what has ended and init has not yet collected."""
+    return f"ps -o stat= -p {pid} | grep -q '^ *[^ Z]'"
+
+
 def path_without_agents(folder):
     """A PATH with every program of this machine but its agent CLIs, which no test may ever start."""
     folders = [str(Path(sys.executable).parent), *os.environ["PATH"].split(os.pathsep)]
