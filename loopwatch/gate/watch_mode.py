@@ -72,7 +72,8 @@ class WatchModeGuard:
             self._cpu_seconds = sum(sum(process.cpu_times()[:4]) for process in processes)
             if earlier is None or abs(self._cpu_seconds - earlier) > BUSY_CPU_SECONDS:
                 return None
-            return _prompt_in(log) or _lone_watcher(processes)
+            living = [process for process in processes if process.status() != psutil.STATUS_ZOMBIE]
+            return _prompt_in(log) or _lone_watcher(living)
         except psutil.Error:
             # A process has just ended, so the command is not at rest.
             return None

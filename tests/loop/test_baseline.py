@@ -49,6 +49,7 @@ def test_a_test_that_imports_what_the_agent_is_to_write_is_shown_and_goes_on(pro
     [
         ("echo ' PASS  Waiting for file changes...'; sleep 600", "Waiting for file changes"),
         ("python -c 'import time; time.sleep(600)' --watch", "--watch"),
+        ("python -c 'import os, time; os.fork() and time.sleep(600)' --watch", "--watch"),  # With a zombie.
     ],
 )
 def test_a_check_in_watch_mode_is_refused(project, command, evidence):
