@@ -221,11 +221,16 @@ def test_the_bell_rings_only_while_the_starting_terminal_is_at_its_prompt(tmp_pa
         assert os.read(ours, 100) == b"\x1b]2;shop\x1b\\\a"
         os.write(ours, b"\n")
         os.read(ours, 100)
-        wait_until(
-            lambda: [child for child in psutil.Process(shell.pid).children() if child.name() == "sleep"]
-        )
+        leader = psutil.Process(shell.pid)
+        [program] = wait_until(lambda: [child for child in leader.children() if child.name() == "sleep"])
         assert bell.ring(env, "shop", bell=True) == "a program is using it"
         assert select.select([ours], [], [], 0)[0] == []
+
+        leader.suspend()  # So that it leaves its child a zombie.
+        wait_until(lambda: leader.status() == psutil.STATUS_STOPPED)
+        program.kill()
+        wait_until(lambda: program.status() == psutil.STATUS_ZOMBIE)
+        assert bell.ring(env, "shop", bell=True) is None
     finally:
         os.killpg(shell.pid, 9)
         shell.wait()

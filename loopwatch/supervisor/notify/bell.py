@@ -37,8 +37,9 @@ def ring(env: Mapping[str, str], title: str, *, bell: bool) -> str | None:
         if os.stat(device).st_uid != os.getuid():
             return "it belongs to another user"
         # Our bytes could land in the middle of another program's. An open screen rings for itself.
-        for process in psutil.process_iter(["name", "terminal"]):
-            if process.info["terminal"] == device and process.info["name"].lstrip("-") not in _SHELLS:
+        for process in psutil.process_iter(["name", "terminal", "status"]):
+            is_on_it = process.info["terminal"] == device and process.info["status"] != psutil.STATUS_ZOMBIE
+            if is_on_it and process.info["name"].lstrip("-") not in _SHELLS:
                 return "a program is using it"
         with open(os.open(device, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb", buffering=0) as terminal:
             sound = b"\a" if bell else b""
