@@ -73,7 +73,7 @@ def by_pid(pid: int, named: str | None) -> FoundLoop:
 def _around(process: psutil.Process, folder: Path, named: str | None) -> FoundLoop | None:
     """Returns the loop that a process is, or starts, or is the agent of."""
     if agent := as_agent(process, named):
-        return _plugin_loop(folder, [agent]) or _loop_above(agent, folder)
+        return _plugin_loop(folder, [agent]) or _loop_above(agent, folder, named)
     agent = next(iter(foreign_processes.agents_below(process, Path("/"), named)), None)
     if runner := _runner_of(process, folder):
         return FoundLoop(folder, runner, process, agent)
@@ -82,7 +82,7 @@ def _around(process: psutil.Process, folder: Path, named: str | None) -> FoundLo
     tree = folder_of(agent.process) or folder
     if tree.is_relative_to(folder) and _is_a_looping_script(process):
         tree = folder
-    if found := _loop_above(agent, tree):
+    if found := _loop_above(agent, tree, named):
         return found
     return FoundLoop(tree, shell.RUNNER, process, agent) if _is_a_script_that_starts(process, agent) else None
 
@@ -202,16 +202,16 @@ def _piped_with(tee: psutil.Process) -> list[psutil.Process]:
 
 
 def _loops_in(tree: Path, named: str | None) -> list[FoundLoop]:
-    here = working_in(tree)
+    here = [_outermost_fork(process) for process in working_in(tree)]
     sightings = [agent for candidate in here if (agent := as_agent(candidate, named))]
-    loops = [_plugin_loop(tree, sightings), *(_loop_above(agent, tree) for agent in sightings)]
-    for process in map(_outermost_fork, here):
+    loops = [_plugin_loop(tree, sightings), *(_loop_above(agent, tree, named) for agent in sightings)]
+    for process in here:
         if runner := _runner_of(process, tree):
             loops.append(FoundLoop(tree, runner, process))
     return list({loop.process.pid: loop for loop in reversed(loops) if loop}.values())
 
 
-def _loop_above(agent: SeenAgent, tree: Path) -> FoundLoop | None:
+def _loop_above(agent: SeenAgent, tree: Path, named: str | None) -> FoundLoop | None:
     """A runner beats the scripts between it and its agent. Otherwise the nearest loop is the one."""
     script = None
     for process in ancestors(agent.process):
@@ -224,9 +224,15 @@ def _loop_above(agent: SeenAgent, tree: Path) -> FoundLoop | None:
             break
         if not invocation(command):
             return script or _typed_loop(process, agent, tree)
-        if script is None and _is_a_looping_script(process):
+        if script is None and _is_a_looping_script(process) and not _stands_for(agent, process, named):
             script = FoundLoop(tree, shell.RUNNER, process, agent)
     return script
+
+
+def _stands_for(agent: SeenAgent, script: psutil.Process, named: str | None) -> bool:
+    """A script that was called as the agent is part of the lap, though it may loop over its arguments."""
+    wrapper = as_agent(script, named)
+    return wrapper is not None and wrapper.headless == agent.headless
 
 
 def _typed_loop(process: psutil.Process, agent: SeenAgent, tree: Path) -> FoundLoop | None:

@@ -91,6 +91,36 @@ def test_the_loop_is_found_above_wrappers_subshells_and_scripts_with_no_loop(pro
         loop_finder.by_folder(project.outside, None)
 
 
+def test_an_agents_subshell_does_not_make_a_loop_of_the_agent(project, theirs):
+    theirs.agent("echo | (await at$CALL)")  # `await` is a loop.
+    theirs.spawn([theirs.bin / "claude"])
+    project.reached("at1")
+    with pytest.raises(NoLoop):
+        loop_finder.by_folder(project.tree, None, patience=0)
+
+    loop = theirs.start()
+    project.reached("at2")
+    assert loop_finder.by_folder(project.tree, None).process.pid == loop.pid
+
+
+@pytest.mark.parametrize(("wrapper", "named"), [("claude", None), ("ask", "ask")])
+def test_a_wrapper_that_stands_for_the_agent_is_no_loop_though_it_has_one(project, theirs, wrapper, named):
+    theirs.agent('echo $$ > "$OUT/agent"; await never')
+    theirs.script('for word in "$@"; do echo "$word"; done; claude "$@"; true', wrapper)
+    loop = theirs.start(f"while :; do ./{wrapper} -p; done")
+    project.reached("never")
+
+    assert loop_finder.by_folder(project.tree, named).process.pid == loop.pid
+    assert loop_finder.by_pid(int((project.outside / "agent").read_text()), named).process.pid == loop.pid
+
+
+def test_a_loop_may_have_its_agents_name(project, theirs):
+    theirs.agent("await never")
+    loop = theirs.start(name="claude")
+    project.reached("never")
+    assert loop_finder.by_folder(project.tree, None).process.pid == loop.pid
+
+
 @pytest.mark.slow
 def test_one_agent_that_a_script_or_our_own_ancestor_started_is_no_loop(project, theirs):
     theirs.agent("await at$CALL")
