@@ -132,15 +132,17 @@ def _loop_that_writes(log: Path, tree: Path, named: str | None) -> FoundLoop | N
             return loop
         if any(serves(writer, loop.process) for writer in writers):
             return loop
-    if script := _script_served_by(writers, tree):
+    if script := _script_served_by(writers, tree, named):
         return _around(script, tree, named) or FoundLoop(tree, shell.RUNNER, script)
     return None
 
 
-def _script_served_by(writers: list[psutil.Process], tree: Path) -> psutil.Process | None:
+def _script_served_by(writers: list[psutil.Process], tree: Path, named: str | None) -> psutil.Process | None:
     ours = list(ancestors(psutil.Process()))
     for writer in writers:
         for process in (writer, *ancestors(writer), *_piped_with(writer)):
+            if as_agent(process, named) and not _leads_a_job(process):
+                continue
             if folder_of(process) == tree and _is_a_looping_script(process) and process not in ours:
                 return _outermost_fork(process)
     return None
@@ -220,19 +222,38 @@ def _loop_above(agent: SeenAgent, tree: Path, named: str | None) -> FoundLoop | 
             return FoundLoop(tree, runner, outermost, agent)
         if _only_wraps(process) or outermost != process:
             continue
-        if not foreign_processes.is_shell(command):
+        if not foreign_processes.is_shell(command) or _only_adopted(process, agent):
             break
         if not invocation(command):
             return script or _typed_loop(process, agent, tree)
-        if script is None and _is_a_looping_script(process) and not _stands_for(agent, process, named):
+        if _stands_for(agent, process, named):
+            script = None  # Whatever loops below it is part of one lap.
+        elif script is None and _is_a_looping_script(process):
             script = FoundLoop(tree, shell.RUNNER, process, agent)
     return script
 
 
+def _only_adopted(ancestor: psutil.Process, agent: SeenAgent) -> bool:
+    """A container's first process is often a shell that loops to stay alive. Every orphan is its child."""
+    try:
+        return ancestor.pid == 1 and os.getsid(agent.process.pid) != os.getsid(1)
+    except OSError:
+        return True
+
+
 def _stands_for(agent: SeenAgent, script: psutil.Process, named: str | None) -> bool:
-    """A script that was called as the agent is part of the lap, though it may loop over its arguments."""
+    """A script with an agent's name is part of the lap, though it may loop over its arguments or retry.
+
+    It can be the loop only as a job of its own that starts the agent in a way that it was not told to.
+    """
     wrapper = as_agent(script, named)
-    return wrapper is not None and wrapper.headless == agent.headless
+    if wrapper is None:
+        return False
+    return wrapper.headless or not agent.headless or not _leads_a_job(script)
+
+
+def _leads_a_job(process: psutil.Process) -> bool:
+    return foreign_processes.group_of(process) == process.pid
 
 
 def _typed_loop(process: psutil.Process, agent: SeenAgent, tree: Path) -> FoundLoop | None:

@@ -16,6 +16,7 @@ from loopwatch.attach.start_watching import AttachOptions, attach_to
 from loopwatch.base.errors import BadInput, NoLoop
 from tests.attach.theirs import FOREVER
 from tests.support.project import needs, wait_until
+from tests.support.real_clis import have_namespaces, unshare_command
 
 
 @pytest.fixture(autouse=True)
@@ -103,15 +104,47 @@ def test_an_agents_subshell_does_not_make_a_loop_of_the_agent(project, theirs):
     assert loop_finder.by_folder(project.tree, None).process.pid == loop.pid
 
 
-@pytest.mark.parametrize(("wrapper", "named"), [("claude", None), ("ask", "ask")])
-def test_a_wrapper_that_stands_for_the_agent_is_no_loop_though_it_has_one(project, theirs, wrapper, named):
+ARGUMENTS = 'for word in "$@"; do echo "$word"; done'
+WRAPPERS = {
+    "passes its arguments on": ("claude", "-p", f'{ARGUMENTS}; claude "$@"; true'),
+    "has another name": ("ask", "-p", f'{ARGUMENTS}; claude "$@"; true'),
+    "adds a flag": ("claude", "hello", f'{ARGUMENTS}; claude -p "$@"; true'),
+    "has a helper that retries": ("claude", "-p", "bash -c 'for try in 1 2; do claude -p; done'; true"),
+}
+
+
+@pytest.mark.parametrize(("name", "argument", "text"), WRAPPERS.values(), ids=WRAPPERS)
+def test_a_wrapper_of_the_agent_is_no_loop_though_it_has_one(project, theirs, name, argument, text):
     theirs.agent('echo $$ > "$OUT/agent"; await never')
-    theirs.script('for word in "$@"; do echo "$word"; done; claude "$@"; true', wrapper)
-    loop = theirs.start(f"while :; do ./{wrapper} -p; done")
+    theirs.script(text, name)
+    loop = theirs.start(f"while :; do ./{name} {argument}; done")
     project.reached("never")
 
-    assert loop_finder.by_folder(project.tree, named).process.pid == loop.pid
-    assert loop_finder.by_pid(int((project.outside / "agent").read_text()), named).process.pid == loop.pid
+    assert loop_finder.by_folder(project.tree, name).process.pid == loop.pid
+    assert loop_finder.by_pid(int((project.outside / "agent").read_text()), name).process.pid == loop.pid
+
+
+@pytest.mark.parametrize("caller", [[], ["bash", "-c", '"$@"; true', "-"]], ids=["as a job", "called"])
+def test_a_log_leads_to_a_looping_script_with_an_agents_name_only_if_it_is_a_job(project, theirs, caller):
+    script = theirs.script('touch "$OUT/looping.reached"; while :; do sleep 600; done', "claude")
+    started = theirs.spawn([*caller, script, "-p"], log=(log := project.outside / "log"))
+    project.reached("looping")
+
+    found = loop_finder.by_log(log, [project.tree], None)
+    assert (found and found.process.pid) == (None if caller else started.pid)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not have_namespaces(), reason="needs a process namespace")
+@pytest.mark.parametrize(("start", "found"), [("claude -p &", "1"), ("setsid -f claude -p", "No loop")])
+def test_a_containers_first_process_is_the_loop_of_no_agent_that_it_adopted(project, theirs, start, found):
+    theirs.agent("await never")
+    look = "from loopwatch.attach.loop_finder import *; print(by_folder(Path.cwd(), None, 0).process.pid)"
+    wait = 'until [ -e "$OUT/never.reached" ]; do sleep 0.05; done'
+    first = theirs.script(f"{start}\n{wait}\n{sys.executable} -c '{look}' 2>&1 | tail -n 1", "first.sh")
+    container = [*unshare_command(), "setsid", first]
+    said = subprocess.run(container, cwd=project.tree, env=project.env, capture_output=True, timeout=60)
+    assert said.stdout.decode().removeprefix("loopwatch.base.errors.NoLoop: ").startswith(found), said
 
 
 def test_a_loop_may_have_its_agents_name(project, theirs):

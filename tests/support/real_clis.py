@@ -61,16 +61,16 @@ class Outcome:
         return sum((Tokens(*(c[key] for key in Tokens.__struct_fields__)) for c in counts), Tokens())
 
 
-def _unshare():
+def unshare_command():
     user = [] if os.getuid() == 0 else ["--user", "--map-current-user", "--keep-caps"]
     program = shutil.which("unshare") or "unshare"
     return [program, *user, "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
 @functools.cache
-def _have_namespaces():
+def have_namespaces():
     try:
-        return subprocess.run([*_unshare(), "true"], capture_output=True, timeout=30).returncode == 0
+        return subprocess.run([*unshare_command(), "true"], capture_output=True, timeout=30).returncode == 0
     except OSError:
         return False
 
@@ -146,7 +146,7 @@ def _configure(name, home, subscription):
 class RealCli:
     def __init__(self, name, scratch, *, subscription=False, old=False):
         self.program = _program(name, old)
-        if not _have_namespaces():
+        if not have_namespaces():
             pytest.skip("needs Linux namespaces, to keep a real agent CLI off the network")
         self.name, self.model = name, MODELS[name]
         self.folder = scratch / f"real-{name}"
@@ -192,7 +192,12 @@ class RealCli:
         # The shell stays the first process, and reaps orphans.
         inside = ["/bin/sh", "-c", '"$@"; exit $?', "sh", sys.executable, "-m", __spec__.name, order, answer]
         done = subprocess.run(
-            [*_unshare(), *inside], cwd=ROOT, env={}, capture_output=True, text=True, timeout=timeout + 60
+            [*unshare_command(), *inside],
+            cwd=ROOT,
+            env={},
+            capture_output=True,
+            text=True,
+            timeout=timeout + 60,
         )
         assert answer.exists(), done.stderr
         return Outcome(**json.loads(answer.read_text()))
