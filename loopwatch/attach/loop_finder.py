@@ -226,7 +226,7 @@ def _loop_above(agent: SeenAgent, tree: Path, named: str | None) -> FoundLoop | 
             break
         if not invocation(command):
             return script or _typed_loop(process, agent, tree)
-        if _stands_for(agent, process, named):
+        if _is_wrapper_of(process, agent, named):
             script = None  # Whatever loops below it is part of one lap.
         elif script is None and _is_a_looping_script(process):
             script = FoundLoop(tree, shell.RUNNER, process, agent)
@@ -241,10 +241,10 @@ def _only_adopted(ancestor: psutil.Process, agent: SeenAgent) -> bool:
         return True
 
 
-def _stands_for(agent: SeenAgent, script: psutil.Process, named: str | None) -> bool:
+def _is_wrapper_of(script: psutil.Process, agent: SeenAgent, named: str | None) -> bool:
     """A script with an agent's name is part of the lap, though it may loop over its arguments or retry.
 
-    It can be the loop only as a job of its own that starts the agent in a way that it was not told to.
+    The exception is a job of its own that was given no prompt, yet runs the agent headless.
     """
     wrapper = as_agent(script, named)
     if wrapper is None:
